@@ -1,0 +1,81 @@
+//! What is kept of an error's text when the text itself is not: a fingerprint and a class.
+
+use crate::Id;
+
+/// Errors say what they are at the start, and the rest is often a dump.
+const READ_BYTES: usize = 1024;
+
+crate::codes! {
+    pub enum ErrorClass {
+        /// The caller asked for a tool or arguments that do not exist.
+        BadRequest = "bad_request",
+        /// A bridge says that the server behind it is not running.
+        NotRunning = "not_running",
+        /// Some connection is closed. On a server's span it may be any connection.
+        Closed = "closed",
+    }
+}
+
+impl ErrorClass {
+    pub fn of(kind: Option<&str>, text: Option<&str>) -> Option<Self> {
+        let text = head(text.unwrap_or_default()).to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        if says(&["not running"]) && says(&["bridge", "mcp server", "child process"]) {
+            return Some(Self::NotRunning);
+        }
+        if matches!(kind, Some("-32601" | "-32602" | "NotFoundError" | "ValidationError"))
+            || says(&["unknown tool", "invalid argument", "invalid param", "validation error"])
+        {
+            return Some(Self::BadRequest);
+        }
+        let closed = matches!(kind, Some("connection_closed" | "ClosedResourceError" | "BrokenResourceError"))
+            || says(&["connection closed", "transport closed", "client closed", "not connected", "not running"]);
+        closed.then_some(Self::Closed)
+    }
+}
+
+/// The same for one error in any tool: numbers, ids and the mention of `tool` are left out.
+pub fn fingerprint(text: &str, tool: Option<&str>) -> Id {
+    let mut shape = String::new();
+    let mut previous = "";
+    for word in head(text).split_whitespace() {
+        let bare = word.trim_matches(|c: char| !c.is_alphanumeric() && c != '_');
+        let leads_the_text = previous.is_empty() && word.ends_with(':');
+        let names_the_tool = Some(bare) == tool && (leads_the_text || previous.eq_ignore_ascii_case("tool"));
+        if !names_the_tool {
+            shape.push_str(if word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word });
+            shape.push(' ');
+        }
+        previous = word;
+    }
+    Id::of(&[shape.as_bytes()])
+}
+
+fn head(text: &str) -> &str {
+    &text[..text.floor_char_boundary(READ_BYTES)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_error_has_one_fingerprint_whatever_the_tool_or_numbers() {
+        let of = |text, tool| fingerprint(text, Some(tool));
+        assert_eq!(
+            of("Error calling tool 'read': Lock poisoned (request 17)", "read"),
+            of("Error calling tool 'write': Lock poisoned (request 204)", "write"),
+        );
+        assert_eq!(of("Lock poisoned", "Lock"), of("Lock poisoned", "read"));
+        assert_ne!(of("No file named 'a'", "read"), of("No file named 'b'", "read"));
+    }
+
+    #[test]
+    fn a_stopped_database_is_not_a_stopped_bridge() {
+        let class = |text| ErrorClass::of(None, Some(text));
+        assert_eq!(class("Bridge not running: files"), Some(ErrorClass::NotRunning));
+        assert_eq!(class("Docker is not running"), Some(ErrorClass::Closed));
+        assert_eq!(class("Unknown tool: 'x'"), Some(ErrorClass::BadRequest));
+        assert_eq!(class("Lock poisoned"), None);
+    }
+}

@@ -1,0 +1,231 @@
+//! Lifecycle events: the convention that `docs/events.md` describes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Lapse, Text, codes};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub name: EventName,
+    pub details: Details,
+}
+
+codes! {
+    pub enum EventName {
+        Start = "coroner.start",
+        Heartbeat = "coroner.heartbeat",
+        Tools = "coroner.tools",
+        Cancel = "coroner.cancel",
+        Fault = "coroner.fault",
+        Sleep = "coroner.sleep",
+        Stop = "coroner.stop",
+        End = "coroner.end",
+    }
+}
+
+codes! {
+    pub enum Observer {
+        Witness = "witness",
+        Process = "process",
+    }
+}
+
+codes! {
+    pub enum StopKind {
+        Eof = "eof",
+        Signal = "signal",
+    }
+}
+
+codes! {
+    pub enum Stream {
+        Stdout = "stdout",
+        Stderr = "stderr",
+    }
+}
+
+codes! {
+    pub enum Fault {
+        NonJson = "non_json",
+        UnknownReplyId = "unknown_reply_id",
+        LateProgress = "late_progress",
+        HalfFrame = "half_frame",
+    }
+}
+
+codes! {
+    /// Later ones are more specific, and win when the last lines of stderr show several.
+    pub enum StderrClass {
+        Exception = "exception",
+        Panic = "panic",
+        MissingModule = "missing_module",
+        HeapExhausted = "heap_exhausted",
+    }
+}
+
+/// An attribute's value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scalar<'a> {
+    Text(&'a str),
+    Int(i64),
+    Float(f64),
+    Bool(bool),
+}
+
+impl Scalar<'_> {
+    /// Home-made emitters often send numbers as text.
+    pub fn as_f64(self) -> Option<f64> {
+        let number = match self {
+            Self::Int(int) => int as f64,
+            Self::Float(float) => float,
+            Self::Text(text) => text.trim().parse().ok()?,
+            Self::Bool(_) => return None,
+        };
+        number.is_finite().then_some(number)
+    }
+
+    pub fn as_i64(self) -> Option<i64> {
+        match self {
+            Self::Int(int) => Some(int),
+            _ => self.as_f64().map(|number| number as i64),
+        }
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        match self {
+            Self::Bool(flag) => Some(flag),
+            Self::Text(text) => match text.trim().to_ascii_lowercase().as_str() {
+                "true" | "1" | "yes" | "ok" | "success" => Some(true),
+                "false" | "0" | "no" | "error" | "failure" | "failed" => Some(false),
+                _ => None,
+            },
+            _ => self.as_f64().map(|number| number != 0.0),
+        }
+    }
+}
+
+trait Attribute: Sized {
+    fn read(value: Scalar<'_>) -> Option<Self>;
+    fn write(&self) -> Scalar<'_>;
+}
+
+impl Attribute for bool {
+    fn read(value: Scalar<'_>) -> Option<Self> {
+        value.as_bool()
+    }
+    fn write(&self) -> Scalar<'_> {
+        Scalar::Bool(*self)
+    }
+}
+
+impl Attribute for i64 {
+    fn read(value: Scalar<'_>) -> Option<Self> {
+        value.as_i64()
+    }
+    fn write(&self) -> Scalar<'_> {
+        Scalar::Int(*self)
+    }
+}
+
+impl Attribute for Bytes {
+    fn read(value: Scalar<'_>) -> Option<Self> {
+        u64::try_from(value.as_i64()?).ok().map(Bytes)
+    }
+    fn write(&self) -> Scalar<'_> {
+        Scalar::Int(self.0 as i64)
+    }
+}
+
+impl Attribute for Lapse {
+    fn read(value: Scalar<'_>) -> Option<Self> {
+        value.as_i64().filter(|millis| *millis >= 0).map(Lapse::millis)
+    }
+    fn write(&self) -> Scalar<'_> {
+        Scalar::Int(self.0 / 1000)
+    }
+}
+
+impl Attribute for Text {
+    fn read(value: Scalar<'_>) -> Option<Self> {
+        const LONGEST_NAME: usize = 128;
+        let Scalar::Text(text) = value else { return None };
+        Some(text[..text.floor_char_boundary(LONGEST_NAME)].into())
+    }
+    fn write(&self) -> Scalar<'_> {
+        Scalar::Text(self)
+    }
+}
+
+macro_rules! code_attributes {
+    ($($code:ty),+) => {$(
+        impl Attribute for $code {
+            fn read(value: Scalar<'_>) -> Option<Self> {
+                let Scalar::Text(text) = value else { return None };
+                Self::from_code(&text.trim().to_ascii_lowercase().replace(['-', ' '], "_"))
+            }
+            fn write(&self) -> Scalar<'_> {
+                Scalar::Text(self.code())
+            }
+        }
+    )+};
+}
+code_attributes!(Observer, StopKind, Stream, Fault, StderrClass, crate::Reason);
+
+/// One table gives each attribute's field, type and name, for senders and the receiver alike.
+macro_rules! details {
+    ($($(#[$doc:meta])* $field:ident: $type:ty = $name:literal,)+) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        pub struct Details { $($(#[$doc])* pub $field: Option<$type>,)+ }
+
+        impl Details {
+            pub const NAMES: &'static [&'static str] = &[$($name),+];
+
+            /// Ignores names outside the convention, and values of the wrong type.
+            pub fn set(&mut self, name: &str, value: Scalar<'_>) {
+                match name {
+                    $($name => self.$field = Attribute::read(value),)+
+                    _ => {}
+                }
+            }
+
+            pub fn attributes(&self) -> impl Iterator<Item = (&'static str, Scalar<'_>)> {
+                [$(self.$field.as_ref().map(|value| ($name, value.write()))),+].into_iter().flatten()
+            }
+        }
+    };
+}
+
+details! {
+    observer: Observer = "coroner.observer",
+    heartbeat: Lapse = "coroner.heartbeat.interval_ms",
+    memory: Bytes = "coroner.memory.bytes",
+    /// How many requests the host has sent, and how many the server has answered.
+    requests: i64 = "coroner.requests",
+    replies: i64 = "coroner.replies",
+    /// The oldest open call or, with none open, the oldest open request.
+    open_method: Text = "coroner.open.method",
+    open_tool: Text = "coroner.open.tool",
+    open_for: Lapse = "coroner.open.ms",
+    /// Since that request's last progress notification.
+    open_quiet: Lapse = "coroner.open.quiet_ms",
+    blocked_stream: Stream = "coroner.blocked.stream",
+    blocked_for: Lapse = "coroner.blocked.ms",
+    blocked_bytes: Bytes = "coroner.blocked.bytes",
+    /// The size so far of a frame that the server has not finished writing.
+    frame: Bytes = "coroner.frame.bytes",
+    catalog: Text = "coroner.tools.hash",
+    timed_out: bool = "coroner.cancel.timed_out",
+    fault: Fault = "coroner.fault",
+    slept: Lapse = "coroner.sleep.ms",
+    stop: StopKind = "coroner.stop",
+    signal: Text = "coroner.signal",
+    exit_code: i64 = "coroner.exit.code",
+    exit_signal: Text = "coroner.exit.signal",
+    spawn_error: Text = "coroner.spawn.error",
+    stderr: StderrClass = "coroner.stderr.class",
+    oom_kill: bool = "coroner.oom_kill",
+    /// The server was still running when its witness was killed.
+    server_survived: bool = "coroner.server.survived",
+    host_alive: bool = "coroner.host.alive",
+    reason: crate::Reason = "coroner.reason",
+}

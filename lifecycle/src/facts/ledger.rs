@@ -1,0 +1,86 @@
+//! Folds one strand's observations in order of time, whatever order they arrive in.
+//!
+//! The older observations are settled into facts and dropped. The newest stay as they are, so that
+//! a late or repeated one can still find its place among them.
+
+use super::Facts;
+use super::process::Process;
+use crate::{Id, Observation, Time};
+
+const SHORTEST_TAIL: usize = 64;
+const LONGEST_TAIL: usize = 20_000;
+/// A busy strand is reordered by more places, so it keeps this fraction of what it has seen.
+const TAIL_SHARE: usize = 4;
+
+/// An observation belongs among those already settled. Start a new ledger with all of them.
+#[derive(Debug, PartialEq)]
+pub struct TooEarly;
+
+pub struct Ledger {
+    strand: Id,
+    settled: Vec<Process>,
+    settled_through: Option<(Time, Id)>,
+    tail: Vec<Observation>,
+    seen: usize,
+}
+
+impl Ledger {
+    pub fn new(strand: Id) -> Self {
+        Self { strand, settled: Vec::new(), settled_through: None, tail: Vec::new(), seen: 0 }
+    }
+
+    /// Returns the observations that repeat an earlier one. On an error nothing has changed.
+    pub fn add(&mut self, observations: &mut Vec<Observation>) -> Result<Vec<Observation>, TooEarly> {
+        if observations.iter().any(|observation| Some(place(observation)) <= self.settled_through) {
+            return Err(TooEarly);
+        }
+        self.seen += observations.len();
+        self.tail.append(observations);
+        self.tail.sort_by_key(|observation| (place(observation), observation.batch));
+        let mut previous = None;
+        let repeats = self
+            .tail
+            .extract_if(.., |observation| previous.replace(place(observation)) == Some(place(observation)))
+            .collect();
+
+        let keep = (self.seen / TAIL_SHARE).clamp(SHORTEST_TAIL, LONGEST_TAIL);
+        for observation in self.tail.drain(..self.tail.len().saturating_sub(keep)) {
+            self.settled_through = Some(place(&observation));
+            fold(self.strand, &mut self.settled, &observation);
+        }
+        self.tail.shrink_to(2 * keep);
+        Ok(repeats)
+    }
+
+    pub fn facts(&self) -> Vec<Facts> {
+        let mut processes = self.settled.clone();
+        for observation in &self.tail {
+            fold(self.strand, &mut processes, observation);
+        }
+        processes.into_iter().flat_map(Process::into_facts).collect()
+    }
+
+    /// How many observations this holds in memory.
+    pub fn held(&self) -> usize {
+        self.tail.len()
+    }
+}
+
+fn place(observation: &Observation) -> (Time, Id) {
+    (observation.at, observation.key)
+}
+
+fn fold(strand: Id, processes: &mut Vec<Process>, observation: &Observation) {
+    let count = processes.len() as u64;
+    let id = match processes.last_mut() {
+        Some(current) if !current.is_replaced_by(observation) => return current.add(observation),
+        Some(current) => {
+            current.close(observation.at);
+            Id::of(&[&strand.bytes(), &count.to_le_bytes()])
+        }
+        None => strand,
+    };
+    let mut process = Process::new(id, strand, observation);
+    process.add(observation);
+    processes.push(process);
+}

@@ -1,0 +1,251 @@
+//! What one session's observations add up to. The rules read these and never the observations.
+
+mod calls;
+mod course;
+mod ledger;
+mod memory;
+mod process;
+mod streak;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Bytes, Dialect, ErrorClass, Id, Lapse, Method, Observation, Observer, Origin, Reason, Request, Telemetry, Text,
+    Time, Transport, What,
+};
+pub(crate) use calls::Calls;
+pub use calls::REPLY_BANDS;
+pub(crate) use course::{Course, Moment};
+pub use ledger::{Ledger, TooEarly};
+pub(crate) use streak::Streak;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub id: Id,
+    pub strand: Id,
+    pub origin: Origin,
+    /// Its process serves other sessions too, so the process's life says nothing about it.
+    pub shared: bool,
+    pub started_at: Time,
+    pub last_seen_at: Time,
+    /// The other facts that were joined into these.
+    pub joined: Vec<Id>,
+    /// The dialect that is counted comes first.
+    calls: Vec<Calls>,
+    pub(crate) requests: Requests,
+    pub(crate) course: Option<Box<Course>>,
+    /// A reason that a host or bridge gave.
+    pub(crate) report: Option<(Time, Reason)>,
+    pub(crate) refused_calls: Option<Box<RefusedCalls>>,
+}
+
+/// Of any method, as the server saw them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Requests {
+    pub any: bool,
+    pub initialize: bool,
+    pub opening_failed: bool,
+    /// Something beyond a handshake, listing or ping was asked.
+    pub work: bool,
+    pub first_reply_at: Option<Time>,
+    /// When the last request other than a ping finished.
+    pub last_activity_at: Option<Time>,
+    /// The latest reply of a known size, and when it was written.
+    pub last_frame: Option<(Time, Bytes)>,
+    /// The largest reply after which the host sent another request.
+    pub largest_survived: Option<Bytes>,
+}
+
+/// Calls that this process made or relayed, and that failed because the other end was gone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RefusedCalls {
+    pub count: u64,
+    pub first_at: Time,
+    pub last_at: Time,
+    /// The error itself says that a server is not running.
+    pub explicit: bool,
+    /// This process sent the requests, as opposed to serving them.
+    pub as_client: bool,
+    /// An earlier request from this process was answered.
+    pub worked_before: bool,
+    pub text: Option<Text>,
+}
+
+impl Facts {
+    fn new(id: Id, strand: Id, first: &Observation) -> Self {
+        Self {
+            id,
+            strand,
+            origin: Origin::clone(&first.origin),
+            shared: first.origin.transport == Some(Transport::Network),
+            started_at: first.at,
+            last_seen_at: first.at,
+            joined: Vec::new(),
+            calls: Vec::new(),
+            requests: Requests::default(),
+            course: None,
+            report: None,
+            refused_calls: None,
+        }
+    }
+
+    /// Observations must come in order of time.
+    fn add(&mut self, observation: &Observation) {
+        self.origin.fill_from(&observation.origin);
+        self.last_seen_at = self.last_seen_at.max(observation.until());
+        match &observation.what {
+            What::Life => {}
+            What::Request(request) => self.add_request(observation.at, request),
+            What::Event(event) => {
+                if let (Some(reason), None) = (event.details.reason, self.report) {
+                    self.report = Some((observation.at, reason));
+                }
+                self.course.get_or_insert_default().add(observation.at, event);
+            }
+        }
+    }
+
+    fn add_request(&mut self, at: Time, request: &Request) {
+        self.note_refusal(at, request);
+        if request.dialect == Dialect::Client {
+            return;
+        }
+        self.requests.add(at, request);
+        if let Some(course) = &mut self.course {
+            course.note_request(at, request);
+        }
+        if request.method != Method::Call {
+            return;
+        }
+        match self.calls.iter_mut().find(|calls| calls.dialect == request.dialect) {
+            Some(calls) => calls.add(at, request),
+            None => self.calls.push(Calls::new(self.id, at, request)),
+        }
+    }
+
+    fn note_refusal(&mut self, at: Time, request: &Request) {
+        let as_client = request.dialect == Dialect::Client;
+        let Some(failure) = &request.failure else {
+            if as_client {
+                self.requests.first_reply_at.get_or_insert(at + request.duration);
+            }
+            return;
+        };
+        let explicit = failure.class == Some(ErrorClass::NotRunning);
+        let closed = failure.class == Some(ErrorClass::Closed) && (as_client || request.was_answered());
+        if request.method != Method::Call || !(explicit || closed) {
+            return;
+        }
+        let worked_before = self.requests.first_reply_at.is_some();
+        let refused = self.refused_calls.get_or_insert_with(|| {
+            Box::new(RefusedCalls {
+                count: 0,
+                first_at: at,
+                last_at: at,
+                explicit,
+                as_client,
+                worked_before,
+                text: None,
+            })
+        });
+        refused.count += 1;
+        refused.last_at = at;
+        refused.as_client |= as_client;
+        if explicit || !refused.explicit {
+            refused.explicit = explicit;
+            refused.text.clone_from(&failure.text);
+        }
+    }
+
+    /// Keeps the calls of one dialect, so that a call counts once however many spans describe it.
+    fn choose_dialect(&mut self) {
+        let rank =
+            |calls: &Calls| (calls.dialect == Dialect::TraceloopWriter, std::cmp::Reverse(calls.count), calls.dialect);
+        self.calls.sort_by_key(rank);
+        let sized_twin =
+            self.calls.iter().skip(1).find(|other| other.knows_sizes() && other.count == self.calls[0].count).cloned();
+        self.calls.truncate(1);
+        if let Some(twin) = sized_twin {
+            self.calls[0].borrow_sizes(&twin);
+        }
+    }
+
+    /// Takes in another source's account of the same session.
+    pub(crate) fn join(&mut self, other: &Self) {
+        self.origin.fill_from(&other.origin);
+        self.started_at = self.started_at.min(other.started_at);
+        self.last_seen_at = self.last_seen_at.max(other.last_seen_at);
+        self.joined.push(other.id);
+        self.calls.extend(other.calls.iter().cloned());
+        self.choose_dialect();
+        if !self.requests.any {
+            self.requests = other.requests.clone();
+        }
+        if self.course.as_ref().is_none_or(|course| course.observer.is_none()) && other.course.is_some() {
+            self.course.clone_from(&other.course);
+        }
+        self.report = self.report.or(other.report);
+        if self.refused_calls.is_none() {
+            self.refused_calls.clone_from(&other.refused_calls);
+        }
+    }
+
+    pub(crate) fn is_session(&self) -> bool {
+        let has_identity = !self.origin.is_anonymous() && (!self.shared || self.origin.session_id.is_some());
+        has_identity && (self.requests.any || self.course.is_some())
+    }
+
+    pub fn calls(&self) -> Option<&Calls> {
+        self.calls.first()
+    }
+
+    pub fn call_count(&self) -> u64 {
+        self.calls().map_or(0, |calls| calls.count)
+    }
+
+    pub fn largest_survived_reply(&self) -> Option<Bytes> {
+        self.requests.largest_survived
+    }
+
+    pub fn telemetry(&self) -> Telemetry {
+        match self.course.as_ref().map(|course| course.observer) {
+            Some(Some(Observer::Witness)) => Telemetry::Witness,
+            Some(_) => Telemetry::InProcess,
+            None if self.origin.names_a_process() => Telemetry::Stock,
+            None => Telemetry::Calls,
+        }
+    }
+
+    /// Sessions can affect each other's verdicts only when they share one of these.
+    pub fn places(&self) -> [Option<Id>; 2] {
+        let origin = &self.origin;
+        let session =
+            origin.session_id.as_ref().map(|session| Id::of(&[origin.service.as_bytes(), session.as_bytes()]));
+        if self.shared { [None, None] } else { [origin.machine, session] }
+    }
+
+    /// The time between two moments, less any that the machine is known to have slept.
+    pub(crate) fn awake_between(&self, from: Time, to: Time) -> Lapse {
+        (to - from) - self.course.as_ref().map_or(Lapse::ZERO, |course| course.slept_between(from, to))
+    }
+}
+
+impl Requests {
+    fn add(&mut self, at: Time, request: &Request) {
+        let end = at + request.duration;
+        self.any = true;
+        self.initialize |= request.method == Method::Initialize;
+        self.opening_failed |= request.method == Method::Initialize && request.failure.is_some();
+        self.work |= matches!(request.method, Method::Call | Method::Other);
+        if request.was_answered() {
+            self.first_reply_at.get_or_insert(end);
+        }
+        if request.method != Method::Ping {
+            self.last_activity_at = self.last_activity_at.max(Some(end));
+        }
+        if let Some((_, size)) = self.last_frame.filter(|(written, _)| *written <= at) {
+            self.largest_survived = self.largest_survived.max(Some(size));
+        }
+        self.last_frame = self.last_frame.max(request.reply.map(|size| (end, size)));
+    }
+}

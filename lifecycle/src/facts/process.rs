@@ -1,0 +1,120 @@
+//! Divides a strand into processes, since pids are reused, and a process into its sessions.
+
+use std::collections::BTreeMap;
+
+use super::Facts;
+use crate::origin::Identity;
+use crate::{Dialect, EventName, Id, Lapse, Method, Observation, Request, Text, Time, Transport, What};
+
+/// Several emitters in one process each announce its start, within this time of each other.
+const SAME_START: Lapse = Lapse::secs(10);
+/// Clients number their requests from 0 or 1, and a handshake takes a few.
+const FIRST_REQUEST_NUMBERS: i64 = 4;
+/// Concurrent requests can start out of order, but not this far apart.
+const REORDERING: Lapse = Lapse::secs(30);
+/// With nothing else to go by, a pid that is silent this long has probably been reused.
+const LONGEST_SILENCE: Lapse = Lapse::minutes(12 * 60);
+/// A process may log for this long before its first request.
+const WARM_UP: Lapse = Lapse::minutes(2);
+
+#[derive(Clone)]
+pub(super) struct Process {
+    whole: Facts,
+    /// By session id, for a process that may turn out to serve many clients.
+    lanes: BTreeMap<Option<Text>, Facts>,
+    last_number: Option<(Dialect, i64, Time)>,
+    /// The last sign of life before a long pause, and the first after it, with no request since.
+    pause: Option<(Time, Time)>,
+}
+
+impl Process {
+    pub fn new(id: Id, strand: Id, first: &Observation) -> Self {
+        Self { whole: Facts::new(id, strand, first), lanes: BTreeMap::new(), last_number: None, pause: None }
+    }
+
+    pub fn add(&mut self, observation: &Observation) {
+        match &observation.what {
+            What::Life if observation.at - self.whole.last_seen_at > WARM_UP => {
+                self.pause = Some((self.whole.last_seen_at, observation.at))
+            }
+            What::Life => {}
+            What::Event(_) => self.pause = None,
+            What::Request(request) => {
+                self.pause = None;
+                if let Some(number) = request.number.filter(|_| request.dialect != Dialect::Client) {
+                    self.last_number = Some((request.dialect, number, observation.at));
+                }
+            }
+        }
+        self.whole.add(observation);
+        let origin = &observation.origin;
+        let as_client = matches!(&observation.what, What::Request(request) if request.dialect == Dialect::Client);
+        if origin.names_a_process() && origin.transport != Some(Transport::Stdio) && !as_client {
+            let (id, strand) = (self.whole.id, self.whole.strand);
+            let new_lane = || {
+                let session = origin.session_id.as_deref().unwrap_or_default();
+                Facts { shared: true, ..Facts::new(Id::of(&[&id.bytes(), session.as_bytes()]), strand, observation) }
+            };
+            self.lanes.entry(origin.session_id.clone()).or_insert_with(new_lane).add(observation);
+        }
+    }
+
+    fn serves_many(&self) -> bool {
+        self.whole.origin.transport != Some(Transport::Stdio) && self.lanes.keys().flatten().nth(1).is_some()
+    }
+
+    /// Whether `next` comes from a later process that was given the same pid.
+    pub fn is_replaced_by(&self, next: &Observation) -> bool {
+        if !matches!(next.origin.identity(), Identity::Pid(..)) {
+            return false;
+        }
+        let (known, facts) = (&self.whole.origin, &self.whole);
+        if differ(&known.version, &next.origin.version) || differ(&known.parent_pid, &next.origin.parent_pid) {
+            return true;
+        }
+        let long_silent = next.at - facts.last_seen_at > LONGEST_SILENCE;
+        match &next.what {
+            What::Request(request) if request.dialect != Dialect::Client && !self.serves_many() => {
+                self.starts_afresh(next.at, request).unwrap_or(long_silent)
+            }
+            What::Event(event) if event.name == EventName::Start => {
+                next.at - facts.started_at > SAME_START || self.has_ended_by(next.at)
+            }
+            _ => long_silent,
+        }
+    }
+
+    /// None when the request does not tell.
+    fn starts_afresh(&self, at: Time, request: &Request) -> Option<bool> {
+        let seen = &self.whole.requests;
+        let second_handshake = request.method == Method::Initialize
+            && (seen.work || (seen.initialize && at - self.whole.started_at > SAME_START));
+        if second_handshake || self.has_ended_by(at - SAME_START) {
+            return Some(true);
+        }
+        let (_, last, last_at) = self.last_number.filter(|(dialect, ..)| *dialect == request.dialect)?;
+        let number = request.number.filter(|number| *number != last)?;
+        Some(number < last && number <= FIRST_REQUEST_NUMBERS && at - last_at > REORDERING)
+    }
+
+    fn has_ended_by(&self, at: Time) -> bool {
+        self.whole.course.as_ref().and_then(|course| course.end.as_ref()).is_some_and(|end| end.at < at)
+    }
+
+    /// Gives up the signs of life that were really the next process warming up.
+    pub fn close(&mut self, next_start: Time) {
+        if let Some((before, _)) = self.pause.filter(|(_, after)| next_start - *after <= WARM_UP) {
+            self.whole.last_seen_at = before;
+        }
+    }
+
+    pub fn into_facts(self) -> Vec<Facts> {
+        let mut all = if self.serves_many() { self.lanes.into_values().collect() } else { vec![self.whole] };
+        all.iter_mut().for_each(Facts::choose_dialect);
+        all
+    }
+}
+
+fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+    matches!((a, b), (Some(a), Some(b)) if a != b)
+}

@@ -1,0 +1,56 @@
+//! What only many sessions together can show: a host's habits and limits, and outages.
+
+mod cluster;
+mod limits;
+mod outages;
+mod stalls;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+pub use limits::{Limit, LimitKind, Sample, measure_limits};
+pub use outages::{Onset, Outage, find_outages};
+pub use stalls::{ReplyEndings, StallComparison, StallSign};
+
+use crate::{Facts, Id, Text};
+
+/// By service.
+pub type Fleet = BTreeMap<Text, ServiceProfile>;
+
+#[derive(Clone, Debug, Default)]
+pub struct ServiceProfile {
+    /// By client name.
+    pub hosts: BTreeMap<Option<Text>, HostProfile>,
+    pub outages: Vec<Outage>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HostProfile {
+    pub stalls: StallComparison,
+    pub limits: Vec<Limit>,
+    /// The call count up to which sessions end in excess.
+    pub early_excess: Option<u64>,
+}
+
+impl HostProfile {
+    pub(crate) fn of<'a>(fleet: &'a Fleet, facts: &Facts) -> &'a Self {
+        static UNKNOWN: LazyLock<HostProfile> = LazyLock::new(HostProfile::default);
+        fleet.get(&facts.origin.service).and_then(|service| service.hosts.get(&facts.origin.client)).unwrap_or(&UNKNOWN)
+    }
+
+    pub(crate) fn limits(&self, kind: LimitKind) -> impl Iterator<Item = &Limit> {
+        self.limits.iter().filter(move |limit| limit.kind == kind)
+    }
+
+    /// Changes when a verdict's codes might, and not when only the figures in its evidence do.
+    pub fn digest(&self) -> Id {
+        let limits: Vec<_> = self.limits.iter().map(|limit| (limit.kind, limit.bound, limit.low, limit.high)).collect();
+        Id::of(&[format!("{:?}", (self.stalls.decisions(), limits, self.early_excess)).as_bytes()])
+    }
+}
+
+impl ServiceProfile {
+    pub fn outage_digest(&self) -> Id {
+        Id::of(&[format!("{:?}", self.outages).as_bytes()])
+    }
+}

@@ -1,0 +1,118 @@
+//! The stored truth: requests, lifecycle events and signs of life.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, ErrorClass, Event, Id, Lapse, Origin, Text, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    /// When it began.
+    pub at: Time,
+    /// With `at`, tells a repeat from a new observation of the same strand.
+    pub key: Id,
+    /// The commit that stored it. No rule reads this.
+    pub batch: i64,
+    pub origin: Arc<Origin>,
+    pub what: What,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum What {
+    Life,
+    Request(Request),
+    Event(Box<Event>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub dialect: Dialect,
+    pub method: Method,
+    pub tool: Option<Text>,
+    pub duration: Lapse,
+    pub reply: Option<Bytes>,
+    /// The JSON-RPC id, when it is a number.
+    pub number: Option<i64>,
+    pub failure: Option<Box<Failure>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The span's `error.type`.
+    pub kind: Option<Text>,
+    /// Of the error's text. Absent when the sender gave no text.
+    pub fingerprint: Option<Id>,
+    pub class: Option<ErrorClass>,
+    pub text: Option<Text>,
+}
+
+crate::codes! {
+    /// Which kind of instrumentation described a request. Several may describe the same one, so a
+    /// session counts the calls of one dialect only. On a tie, the earliest here is counted.
+    pub enum Dialect {
+        Witness = "witness",
+        InProcess = "in_process",
+        Fastmcp = "fastmcp",
+        OfficialSdk = "official_sdk",
+        Convention = "convention",
+        Sentry = "sentry",
+        Agentcat = "agentcat",
+        Logfire = "logfire",
+        Traceloop = "traceloop",
+        HomeMade = "home_made",
+        /// Traceloop's span for each reply. It names no tool, so it counts only when it is alone.
+        TraceloopWriter = "traceloop_writer",
+        /// The sender's side of a request: evidence, never a call.
+        Client = "client",
+    }
+}
+
+crate::codes! {
+    pub enum Method {
+        Call = "tools/call",
+        Initialize = "initialize",
+        Discover = "server/discover",
+        Ping = "ping",
+        /// The rest of a handshake: `notifications/initialized` and the `*/list` requests.
+        Listing = "list",
+        Notification = "notification",
+        Other = "other",
+    }
+}
+
+impl Method {
+    pub fn of(name: &str) -> Self {
+        match name {
+            "tools/call" => Self::Call,
+            "initialize" => Self::Initialize,
+            "server/discover" => Self::Discover,
+            "ping" => Self::Ping,
+            "notifications/initialized" | "logging/setLevel" | "subscriptions/listen" => Self::Listing,
+            _ if name.ends_with("/list") => Self::Listing,
+            _ if name.starts_with("notifications/") => Self::Notification,
+            _ => Self::Other,
+        }
+    }
+
+    pub(crate) fn opens(self) -> bool {
+        matches!(self, Self::Initialize | Self::Discover)
+    }
+}
+
+impl Observation {
+    pub fn until(&self) -> Time {
+        match &self.what {
+            What::Request(request) => self.at + request.duration,
+            _ => self.at,
+        }
+    }
+}
+
+impl Request {
+    /// False when the request was cancelled or cut off, so that no reply was written.
+    pub(crate) fn was_answered(&self) -> bool {
+        let kind = self.failure.as_ref().and_then(|failure| failure.kind.as_deref());
+        !matches!(kind, Some("unanswered" | "connection_closed" | "cancelled" | "timeout"))
+    }
+}

@@ -1,0 +1,43 @@
+//! Weighs a reason that a host or bridge gave against what the session itself shows.
+
+use super::Case;
+use crate::{Basis, Confidence, Ending, Lapse, Measures, Reason};
+
+/// A report this soon after an observed event is about that event.
+const SAME_EVENT: Lapse = Lapse::secs(15);
+
+pub(super) fn weigh(case: &Case, own: Ending, measures: &mut Measures) -> Ending {
+    let Some((at, reason)) = case.facts.report.filter(|(_, reason)| *reason != Reason::Unknown) else { return own };
+    let is_specific = !matches!(reason, Reason::CleanShutdown | Reason::HostTerminated | Reason::HostGone);
+    let own_is_firm = own.basis == Basis::Observed || own.reason == Reason::Superseded;
+    let own_came_first = own.basis == Basis::Observed && own.at + SAME_EVENT < at;
+    if reason != own.reason && own_is_firm && (own_came_first || (!is_specific && own.death)) {
+        return own.because(format!("A host or bridge reported {reason} instead."));
+    }
+    if reason != own.reason {
+        *measures = Measures { grace: measures.grace, abrupt: reason == Reason::PipeStall, ..Measures::default() };
+    }
+    let facts = case.facts;
+    let since_work = facts.requests.last_activity_at.map(|last| facts.awake_between(last, at));
+    match reason {
+        Reason::IdleTimeout => measures.idle = measures.idle.or(since_work),
+        Reason::PipeStall => measures.stall = measures.stall.or(since_work),
+        _ => {}
+    }
+    let ending = Ending::new(reason, Basis::Reported, Confidence::High, at)
+        .because(format!("A host or bridge reported {reason}."));
+    if reason == own.reason {
+        return Ending {
+            death: own.death,
+            signature: own.signature,
+            evidence: [ending.evidence.clone(), own.evidence].concat(),
+            ..ending
+        };
+    }
+    if own_is_firm {
+        let mut ending = ending.because(format!("The server's side alone suggests {}.", own.reason));
+        ending.evidence.extend(own.evidence);
+        return ending;
+    }
+    ending
+}

@@ -1,0 +1,102 @@
+//! `call_to_dead_server`: a client or bridge kept calling a server that had ended or never started.
+
+use super::Case;
+use crate::facts::RefusedCalls;
+use crate::rules::REACH;
+use crate::{Confidence, Facts, Finding, FindingCode, Lapse, Time, Verdict};
+
+/// With no end event, a lone failure this soon after the server's last span was in flight at its death.
+const IN_FLIGHT: Lapse = Lapse::secs(2);
+
+pub(in crate::rules) fn link_dead_servers(cases: &[Case], verdicts: &mut [Option<Verdict>]) {
+    for case in cases {
+        let Some(refused) = case.facts.refused_calls.as_deref() else { continue };
+        let candidates = case.sessions_alive(refused.first_at.max(case.facts.started_at) - REACH, refused.last_at);
+        let mut servers: Vec<usize> =
+            candidates.filter(|index| is_server_of(case.other(*index), case.facts, refused)).collect();
+        servers.sort_by_key(|index| (case.other(*index).last_seen_at, *index));
+        match servers.iter().rev().find_map(|index| Some((*index, confidence(case.other(*index), refused)?))) {
+            Some((index, confidence)) => link(case, index, refused, confidence, verdicts),
+            None if servers.is_empty() || refused.explicit => unlinked(case, refused, verdicts),
+            None => {}
+        }
+    }
+}
+
+fn is_server_of(server: &Facts, caller: &Facts, refused: &RefusedCalls) -> bool {
+    let (ours, theirs) = (&caller.origin, &server.origin);
+    let is_child = ours.machine == theirs.machine
+        && ours.pid.is_some()
+        && (theirs.host_pid == ours.pid || theirs.parent_pid == ours.pid);
+    let words =
+        || refused.text.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || ":'\"`,()".contains(c)));
+    let is_named = theirs.service != ours.service && words().any(|word| word.trim_end_matches('.') == theirs.service);
+    let same_session = refused.as_client && ours.session_id.is_some() && ours.session_id == theirs.session_id;
+    // A bridge has many children, so a name in its error outranks parentage.
+    let names_another = refused.explicit && refused.text.as_ref().is_some_and(|text| text.contains(": ")) && !is_named;
+    is_named || same_session || (is_child && !(names_another && end_of(server).is_none()))
+}
+
+fn end_of(server: &Facts) -> Option<Time> {
+    server.course.as_ref()?.end.as_ref().map(|end| end.at)
+}
+
+/// None unless the calls came after the server's end.
+fn confidence(server: &Facts, refused: &RefusedCalls) -> Option<Confidence> {
+    match end_of(server) {
+        Some(end) => (refused.last_at > end).then_some(Confidence::High),
+        None if refused.last_at <= server.last_seen_at => None,
+        None if refused.explicit => Some(Confidence::High),
+        None if !refused.as_client => None,
+        None if refused.count > 1 => Some(Confidence::Medium),
+        None => (refused.last_at - server.last_seen_at > IN_FLIGHT).then_some(Confidence::Low),
+    }
+}
+
+fn link(case: &Case, index: usize, refused: &RefusedCalls, confidence: Confidence, verdicts: &mut [Option<Verdict>]) {
+    let (caller, server) = (case.facts, case.other(index));
+    let reason = verdicts[index]
+        .as_ref()
+        .and_then(|verdict| verdict.ending.as_ref())
+        .map(|ending| format!(" ({})", ending.reason))
+        .unwrap_or_default();
+    let after = refused.last_at - server.last_seen_at;
+    let finding = |evidence| Finding::new(FindingCode::CallToDeadServer, confidence, evidence);
+    let on_server = finding(format!(
+        "{} {}, the last {after} after this server's last sign of life.",
+        caller.origin.service,
+        failures(refused)
+    ));
+    let on_caller = finding(format!(
+        "It {}, the last {after} after its server {} ended{reason}.",
+        failures(refused),
+        server.origin.service
+    ));
+    add(&mut verdicts[index], if caller.is_session() { on_server.about(caller) } else { on_server });
+    add(&mut verdicts[case.index], on_caller.about(server));
+}
+
+fn unlinked(case: &Case, refused: &RefusedCalls, verdicts: &mut [Option<Verdict>]) {
+    let client_is_sure = refused.as_client && (refused.count > 1 || !refused.worked_before);
+    if !(refused.explicit || client_is_sure) || case.facts.origin.is_anonymous() {
+        return;
+    }
+    // With no server to carry the finding, the caller's own process is listed.
+    let verdict = &mut verdicts[case.index];
+    verdict.get_or_insert_with(|| crate::rules::own_verdict(case));
+    let evidence = format!("It {}. No such server was seen running.", failures(refused));
+    add(verdict, Finding::new(FindingCode::CallToDeadServer, Confidence::Medium, evidence));
+}
+
+fn failures(refused: &RefusedCalls) -> String {
+    let text = refused.text.as_ref().map(|text| format!(" (\"{text}\")")).unwrap_or_default();
+    format!("had {} of its calls fail as closed or not running{text}", refused.count)
+}
+
+fn add(verdict: &mut Option<Verdict>, finding: Finding) {
+    if let Some(verdict) =
+        verdict.as_mut().filter(|verdict| verdict.findings.iter().all(|known| known.code != finding.code))
+    {
+        verdict.findings.push(finding);
+    }
+}

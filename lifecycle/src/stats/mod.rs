@@ -1,0 +1,16 @@
+//! Rates, survival, the early-death distribution and comparisons.
+
+mod comparison;
+mod early_deaths;
+mod last_calls;
+mod rate;
+mod survival;
+
+pub use comparison::{Change, Difference, Tally, compare};
+pub use early_deaths::{CallCount, EarlyDeathRow, EarlyDeaths, Pattern};
+pub use last_calls::{LastShare, last_shares};
+pub use rate::Rate;
+pub use survival::{Exits, SurvivalPoint, kaplan_meier};
+
+/// Every interval is a 95% interval.
+const Z: f64 = 1.959_963_984_540_054;
