@@ -1,0 +1,88 @@
+-- Everything here follows from the observations, and is rebuilt when the rules change.
+
+-- A row for each process or session id in a strand. Most rows are sessions.
+CREATE OR REPLACE TABLE verdicts (
+    id              UBIGINT NOT NULL,
+    strand          UBIGINT NOT NULL,
+    first_batch     BIGINT NOT NULL,   -- of the strand, to narrow the search for its history
+    machine_place   UBIGINT,
+    session_place   UBIGINT,
+    started_at      BIGINT NOT NULL,
+    last_seen_at    BIGINT NOT NULL,
+    digest          UBIGINT NOT NULL,  -- of the whole row
+    outcome         UBIGINT NOT NULL,  -- of the part that other sessions' verdicts read
+    facts           BLOB NOT NULL,
+    session         UBIGINT,           -- itself, the session it was joined into, or none
+    shared          BOOLEAN NOT NULL,
+    service         VARCHAR NOT NULL,
+    version         VARCHAR,
+    client          VARCHAR,
+    client_version  VARCHAR,
+    instance_id     VARCHAR,
+    session_id      VARCHAR,
+    machine         UBIGINT,
+    pid             UINTEGER,
+    host_pid        UINTEGER,
+    os              VARCHAR,
+    telemetry       VARCHAR NOT NULL,
+    calls           BIGINT NOT NULL,
+    errors          BIGINT NOT NULL,
+    call_strand     UBIGINT,
+    call_dialect    VARCHAR,
+    first_call_at   BIGINT,
+    last_call_at    BIGINT,
+    last_tool       VARCHAR,
+    last_reply      UBIGINT,
+    last_band       INTEGER,
+    replies_0       BIGINT NOT NULL,
+    replies_1       BIGINT NOT NULL,
+    replies_2       BIGINT NOT NULL,
+    replies_3       BIGINT NOT NULL,
+    replies_4       BIGINT NOT NULL,
+    survived_reply  UBIGINT,
+    worst_error     UBIGINT,
+    worst_error_at  BIGINT,
+    reason          VARCHAR,           -- none while it is open
+    basis           VARCHAR,
+    confidence      VARCHAR,
+    death           BOOLEAN NOT NULL,
+    healthy         BOOLEAN NOT NULL,
+    ended_at        BIGINT,
+    signature       VARCHAR,
+    findings        UINTEGER NOT NULL, -- a bit for each code
+    predecessor     UBIGINT,
+    successor       UBIGINT,
+    restarted       BOOLEAN NOT NULL,
+    abrupt          BOOLEAN NOT NULL,
+    idle            BIGINT,
+    age             BIGINT,
+    stall           BIGINT,
+    restart_delay   BIGINT,
+    call_wait       BIGINT,
+    startup_wait    BIGINT,
+    grace           BIGINT,
+    fatal_frame     UBIGINT,
+    review_at       BIGINT,
+    host_digest     UBIGINT,           -- what the fleet showed when a verdict leaned on it
+    outage_digest   UBIGINT
+);
+
+CREATE OR REPLACE VIEW sessions AS FROM verdicts WHERE session = id;
+
+-- Each call once, with the columns of the row that counts it.
+CREATE OR REPLACE VIEW counted_calls AS
+    WITH calls AS NOT MATERIALIZED (
+        SELECT strand AS call_strand, dialect AS call_dialect, origin, began_at, tool, duration, reply_bytes, failed
+        FROM observations WHERE kind = 'tools/call')
+    SELECT v.*, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed
+    FROM calls c JOIN verdicts v USING (call_strand, call_dialect)
+    WHERE NOT v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at
+    UNION ALL
+    SELECT v.*, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed
+    FROM calls c
+    JOIN (SELECT DISTINCT id, session_id FROM origins) o ON o.id = c.origin
+    JOIN verdicts v ON v.call_strand = c.call_strand AND v.call_dialect = c.call_dialect
+        AND v.session_id IS NOT DISTINCT FROM o.session_id
+    WHERE v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at;
+
+CREATE OR REPLACE TABLE progress AS SELECT ''::VARCHAR AS rules, 0::BIGINT AS batch, 0::BIGINT AS judged_at;

@@ -1,0 +1,93 @@
+//! Learns each service's profile from its sessions, and finds verdicts that leaned on an older one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coroner_lifecycle::fleet::{Fleet, Onset, ServiceProfile, find_outages};
+use coroner_lifecycle::stats::{EarlyDeaths, Pattern};
+use coroner_lifecycle::{Id, Judged, Text, Time};
+use duckdb::{Connection, params};
+
+use super::neighbourhood::{self, Entry};
+use crate::queries::{Filter, early_deaths, host_limits, stalls};
+use crate::store::{Result, id, rows, text};
+
+pub fn learn(connection: &Connection, service: &Text) -> Result<ServiceProfile> {
+    let filter = Filter { service: Some(service.to_string()), ..Filter::default() };
+    let mut profile = ServiceProfile::default();
+    for (client, comparison) in stalls::by_client(connection, &filter)? {
+        profile.hosts.entry(client).or_default().stalls = comparison;
+    }
+    for (client, limits) in host_limits::by_client(connection, &filter, host_limits::Delays::AfterAnyLargeReply)? {
+        profile.hosts.entry(client).or_default().limits = limits;
+    }
+    for (client, counts) in early_deaths::counts_by(connection, &filter, "client")? {
+        let deaths = EarlyDeaths::of(&counts);
+        profile.hosts.entry(client).or_default().early_excess =
+            deaths.pattern_calls.filter(|_| deaths.pattern == Pattern::EarlyExcess);
+    }
+    let sql = "SELECT worst_error, worst_error_at, machine FROM sessions WHERE service = $1 AND machine IS NOT NULL
+               AND worst_error IN (SELECT worst_error FROM sessions WHERE service = $1 AND outage_digest IS NOT NULL)";
+    let onset =
+        |row: &duckdb::Row| Ok(Onset { error: Id(row.get(0)?), at: Time(row.get(1)?), machine: Id(row.get(2)?) });
+    profile.outages = find_outages(rows(connection, sql, [service.as_str()], onset)?);
+    Ok(profile)
+}
+
+/// Brings `fleet` up to date for those of `services` in which some verdict leans on it.
+pub fn outdated(connection: &Connection, services: &BTreeSet<Text>, fleet: &mut Fleet) -> Result<Vec<Entry>> {
+    if services.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = "SELECT DISTINCT service, client, host_digest, outage_digest FROM verdicts WHERE host_digest IS NOT NULL OR outage_digest IS NOT NULL";
+    let mut leanings = rows(connection, sql, [], |row| {
+        Ok((text(row, 0)?.unwrap_or_default(), text(row, 1)?, id(row, 2)?, id(row, 3)?))
+    })?;
+    leanings.retain(|(service, ..)| services.contains(service));
+    for service in leanings.iter().map(|(service, ..)| service).collect::<BTreeSet<_>>() {
+        fleet.insert(service.clone(), learn(connection, service)?);
+    }
+    let mut digests = Digests::new(fleet);
+    let mut entries = Vec::new();
+    for (service, client, host, outages) in leanings {
+        let current = digests.current(&service, &client);
+        if host.is_some_and(|host| host != current.0) || outages.is_some_and(|outages| outages != current.1) {
+            let same = "service = ? AND client IS NOT DISTINCT FROM ? AND host_digest IS NOT DISTINCT FROM ? AND outage_digest IS NOT DISTINCT FROM ?";
+            entries.extend(neighbourhood::entries(
+                connection,
+                same,
+                params![service.as_str(), client.as_deref(), host.map(|id| id.0), outages.map(|id| id.0)],
+            )?);
+        }
+    }
+    Ok(entries)
+}
+
+/// The digests of a host's profile and of its service's outages, each worked out once.
+pub struct Digests<'a> {
+    fleet: &'a Fleet,
+    known: BTreeMap<(Text, Option<Text>), (Id, Id)>,
+}
+
+impl<'a> Digests<'a> {
+    pub fn new(fleet: &'a Fleet) -> Self {
+        Self { fleet, known: BTreeMap::new() }
+    }
+
+    fn current(&mut self, service: &Text, client: &Option<Text>) -> (Id, Id) {
+        *self.known.entry((service.clone(), client.clone())).or_insert_with(|| {
+            let unknown = ServiceProfile::default();
+            let profile = self.fleet.get(service).unwrap_or(&unknown);
+            (profile.hosts.get(client).cloned().unwrap_or_default().digest(), profile.outage_digest())
+        })
+    }
+
+    /// Each only if the verdict leans on it.
+    pub fn of(&mut self, judged: &Judged) -> (Option<Id>, Option<Id>) {
+        let Some(verdict) = judged.verdict.as_ref().filter(|verdict| verdict.leans_on_host || verdict.leans_on_outages)
+        else {
+            return (None, None);
+        };
+        let (host, outages) = self.current(&judged.facts.origin.service, &judged.facts.origin.client);
+        (verdict.leans_on_host.then_some(host), verdict.leans_on_outages.then_some(outages))
+    }
+}

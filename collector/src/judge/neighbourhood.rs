@@ -1,0 +1,134 @@
+//! Loads the stored facts that some sessions' verdicts can depend on, and no others.
+
+use std::collections::hash_map::Entry::Vacant;
+
+use coroner_lifecycle::{Facts, Id, REACH, Time};
+use duckdb::{Connection, Params, params};
+
+use crate::store::{IDS, Result, id, id_list, rows};
+
+/// A seed's neighbours are judged again, and each verdict reads three steps further.
+const STEPS: u8 = 4;
+const COLUMNS: &str =
+    "id, strand, first_batch, machine_place, session_place, started_at, last_seen_at, digest, outcome";
+
+/// Where and when a row lies.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub places: [Option<Id>; 2],
+    pub from: Time,
+    pub to: Time,
+}
+
+/// A stored row, without its facts.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub id: Id,
+    pub strand: Id,
+    pub first_batch: i64,
+    pub extent: Extent,
+    pub digest: Id,
+    pub outcome: Id,
+}
+
+pub struct Neighbour {
+    pub entry: Entry,
+    /// From the nearest seed.
+    pub steps: u8,
+}
+
+impl Extent {
+    pub fn of(facts: &Facts) -> Self {
+        Self { places: facts.places(), from: facts.started_at, to: facts.last_seen_at }
+    }
+}
+
+pub fn entries(connection: &Connection, condition: &str, params: impl Params) -> Result<Vec<Entry>> {
+    rows(connection, &format!("SELECT {COLUMNS} FROM verdicts WHERE {condition}"), params, entry)
+}
+
+fn entry(row: &duckdb::Row) -> duckdb::Result<Entry> {
+    Ok(Entry {
+        id: Id(row.get(0)?),
+        strand: Id(row.get(1)?),
+        first_batch: row.get(2)?,
+        extent: Extent { places: [id(row, 3)?, id(row, 4)?], from: Time(row.get(5)?), to: Time(row.get(6)?) },
+        digest: Id(row.get(7)?),
+        outcome: Id(row.get(8)?),
+    })
+}
+
+/// `seeds` are stored rows. `extents` are further places to start from.
+pub fn around(
+    connection: &Connection,
+    seeds: &[Entry],
+    extents: impl Iterator<Item = Extent>,
+) -> Result<foldhash::HashMap<Id, Neighbour>> {
+    let mut found: foldhash::HashMap<Id, Neighbour> =
+        seeds.iter().map(|entry| (entry.id, Neighbour { entry: *entry, steps: 0 })).collect();
+    let mut frontier: Vec<Extent> = seeds.iter().map(|entry| entry.extent).chain(extents).collect();
+    let mut searched = Windows::default();
+    for steps in 1..=STEPS {
+        let windows = widen(&mut searched, frontier.drain(..));
+        for entry in within(connection, &windows)? {
+            if let Vacant(slot) = found.entry(entry.id) {
+                frontier.push(entry.extent);
+                slot.insert(Neighbour { entry, steps });
+            }
+        }
+    }
+    Ok(found)
+}
+
+type Windows = foldhash::HashMap<Id, (Time, Time)>;
+
+/// Returns the windows that grew.
+fn widen(searched: &mut Windows, extents: impl Iterator<Item = Extent>) -> Windows {
+    let mut grown = Windows::default();
+    for extent in extents {
+        let (from, to) = (extent.from - REACH, extent.to + REACH);
+        for place in extent.places.into_iter().flatten() {
+            let known = searched.get(&place).copied();
+            let window = known.map_or((from, to), |known| (known.0.min(from), known.1.max(to)));
+            if known != Some(window) {
+                searched.insert(place, window);
+                grown.insert(place, window);
+            }
+        }
+    }
+    grown
+}
+
+fn within(connection: &Connection, windows: &Windows) -> Result<Vec<Entry>> {
+    let Some(earliest) = windows.values().map(|window| window.0).min() else { return Ok(Vec::new()) };
+    let times = |pick: fn(&(Time, Time)) -> Time| {
+        windows.values().map(|window| pick(window).0.to_string()).collect::<Vec<_>>().join(",")
+    };
+    let by = |column: &str| {
+        format!(
+            "SELECT {COLUMNS} FROM verdicts JOIN windows ON {column} = place WHERE last_seen_at >= $4 AND last_seen_at >= opens AND started_at <= closes"
+        )
+    };
+    let sql = format!(
+        "WITH windows AS (SELECT unnest(string_split($1, ','))::UBIGINT AS place,
+             unnest(string_split($2, ','))::BIGINT AS opens, unnest(string_split($3, ','))::BIGINT AS closes)
+         {} UNION ALL {}",
+        by("machine_place"),
+        by("session_place"),
+    );
+    rows(
+        connection,
+        &sql,
+        params![id_list(windows.keys().copied()), times(|window| window.0), times(|window| window.1), earliest.0],
+        entry,
+    )
+}
+
+pub fn facts_of(connection: &Connection, entries: &[Entry]) -> Result<Vec<Facts>> {
+    let Some(earliest) = entries.iter().map(|entry| entry.extent.to).min() else { return Ok(Vec::new()) };
+    let sql = format!("SELECT facts FROM verdicts WHERE last_seen_at >= ? AND id IN {IDS}");
+    let decoded = rows(connection, &sql, params![earliest.0, id_list(entries.iter().map(|entry| entry.id))], |row| {
+        Ok(postcard::from_bytes(row.get_ref(0)?.as_blob()?))
+    })?;
+    Ok(decoded.into_iter().collect::<postcard::Result<_>>()?)
+}

@@ -1,0 +1,207 @@
+//! One pass: fold what is new, judge what it touches, then let the fleet's figures have their say.
+
+use std::collections::BTreeSet;
+
+use coroner_lifecycle::fleet::Fleet;
+use coroner_lifecycle::{Circumstances, Facts, Id, Judged, Lapse, Text, Time, judge};
+use duckdb::{Connection, params};
+use foldhash::{HashMap, HashSet};
+
+use super::fleet::{self, Digests};
+use super::ledgers::Ledgers;
+use super::neighbourhood::{self, Entry, Extent};
+use super::row::{Row, Stored};
+use crate::store::{BacklogState, IDS, Result, id_list, observations, runs};
+
+/// A pass takes whole batches, up to about this many records, so that its memory is bounded.
+pub const CHUNK: u64 = 100_000;
+const MOST_REVIEWS: usize = 20_000;
+
+pub struct Bench {
+    judged: i64,
+    silence: Lapse,
+    pub gaps: Vec<(Time, Time)>,
+    pub next_review: Option<Time>,
+    ledgers: Ledgers,
+    /// Only a first guess: a verdict that leaned on an outdated profile is judged again.
+    fleet: Fleet,
+}
+
+/// What to judge again: stored rows, and new facts that take the place of stored rows.
+#[derive(Default)]
+struct Change {
+    seeds: Vec<Entry>,
+    facts: Vec<(Facts, i64)>,
+    replaced_strands: HashSet<Id>,
+}
+
+impl Bench {
+    pub fn new(judged: i64, silence: Lapse, gaps: Vec<(Time, Time)>) -> Self {
+        Self { judged, silence, gaps, next_review: Some(Time(0)), ledgers: Ledgers::default(), fleet: Fleet::new() }
+    }
+
+    /// Returns how many new records it judged.
+    pub fn pass(&mut self, connection: &mut Connection, backlog: BacklogState, now: Time) -> Result<u64> {
+        let transaction = connection.transaction()?;
+        let through = self.chunk_end(&transaction, backlog)?;
+        let (records, mut change) = self.fold(&transaction, through)?;
+        if self.next_review.is_some_and(|review| review <= now) {
+            let most = if backlog.pending > 0 { usize::MAX >> 1 } else { MOST_REVIEWS };
+            change.seeds.extend(neighbourhood::entries(&transaction, "review_at <= ? LIMIT ?", params![now.0, most])?);
+        }
+        let mut services = self.settle(&transaction, change, now)?;
+        loop {
+            let seeds = fleet::outdated(&transaction, &services, &mut self.fleet)?;
+            if seeds.is_empty() {
+                break;
+            }
+            services = self.settle(&transaction, Change { seeds, ..Change::default() }, now)?;
+        }
+        transaction.execute("UPDATE progress SET batch = ?, judged_at = ?", [through, now.0])?;
+        runs::extend(&transaction, now)?;
+        let next_review: Option<i64> =
+            transaction.query_row("SELECT min(review_at) FROM verdicts", [], |row| row.get(0))?;
+        transaction.commit()?;
+        (self.judged, self.next_review) = (through, next_review.map(Time));
+        Ok(records)
+    }
+
+    /// After a failed pass, the ledgers hold observations that the store's verdicts do not.
+    pub fn forget(&mut self) {
+        self.ledgers = Ledgers::default();
+    }
+
+    pub fn rest(&mut self) {
+        self.ledgers.evict();
+    }
+
+    fn chunk_end(&self, connection: &Connection, backlog: BacklogState) -> Result<i64> {
+        if backlog.pending <= CHUNK {
+            return Ok(backlog.committed);
+        }
+        let sql = "SELECT coalesce(max(batch), $2) FROM (SELECT batch FROM observations WHERE batch > $1 AND batch <= $2 LIMIT $3)";
+        Ok(connection.query_row(sql, params![self.judged, backlog.committed, CHUNK], |row| row.get(0))?)
+    }
+
+    fn fold(&mut self, connection: &Connection, through: i64) -> Result<(u64, Change)> {
+        if through <= self.judged {
+            return Ok((0, Change::default()));
+        }
+        let fresh = observations::load(connection, "batch > ? AND batch <= ?", [self.judged, through])?;
+        let records = fresh.values().map(|observations| observations.len() as u64).sum();
+        let replaced_strands: HashSet<Id> = fresh.keys().copied().collect();
+        let seeds = neighbourhood::entries(connection, &format!("strand IN {IDS}"), [id_list(fresh.keys().copied())])?;
+        let folded = self.ledgers.fold(connection, fresh, &seeds, self.judged)?;
+        observations::delete(connection, &folded.repeats)?;
+        Ok((records, Change { seeds, facts: folded.facts, replaced_strands }))
+    }
+
+    /// Follows a change until no verdict changes any more. Returns the services that it touched.
+    fn settle(&self, connection: &Connection, mut change: Change, now: Time) -> Result<BTreeSet<Text>> {
+        let mut services = BTreeSet::new();
+        let circumstances = Circumstances { now, silence: self.silence, gaps: &self.gaps, fleet: &self.fleet };
+        while !(change.seeds.is_empty() && change.facts.is_empty()) {
+            change =
+                Change { seeds: judge_around(connection, change, &circumstances, &mut services)?, ..Change::default() };
+        }
+        Ok(services)
+    }
+}
+
+/// One input of the rules, and what is needed to store it again.
+struct Input {
+    strand: Id,
+    first_batch: i64,
+    encoded: Vec<u8>,
+}
+
+/// Judges a change and its direct neighbours. Returns those whose own neighbours must follow.
+fn judge_around(
+    connection: &Connection,
+    change: Change,
+    circumstances: &Circumstances,
+    services: &mut BTreeSet<Text>,
+) -> Result<Vec<Entry>> {
+    let Change { seeds, mut facts, replaced_strands } = change;
+    let stored = neighbourhood::around(connection, &seeds, facts.iter().map(|(facts, _)| Extent::of(facts)))?;
+    let kept: Vec<Entry> = stored
+        .values()
+        .map(|neighbour| neighbour.entry)
+        .filter(|entry| !replaced_strands.contains(&entry.strand))
+        .collect();
+    facts.extend(neighbourhood::facts_of(connection, &kept)?.into_iter().map(|facts| {
+        let first_batch = stored[&facts.id].entry.first_batch;
+        (facts, first_batch)
+    }));
+    let steps = |id: Id| stored.get(&id).map_or(0, |neighbour| neighbour.steps);
+    let mut inputs = HashMap::default();
+    for (facts, first_batch) in &facts {
+        let encoded = if steps(facts.id) <= 1 { postcard::to_stdvec(facts)? } else { Vec::new() };
+        inputs.insert(facts.id, Input { strand: facts.strand, first_batch: *first_batch, encoded });
+    }
+
+    let judged = judge(facts.into_iter().map(|(facts, _)| facts).collect(), circumstances);
+    let guests = guests(&judged, &inputs)?;
+    let mut digests = Digests::new(circumstances.fleet);
+    let homes = judged.iter().map(|judged| (judged, judged.verdict.as_ref().map(|_| judged.facts.id), true));
+    let mut changed = Vec::new();
+    for (judged, session, counts_calls) in homes.chain(guests.iter().map(|(guest, home)| (guest, *home, false))) {
+        if steps(judged.facts.id) > 1 {
+            continue;
+        }
+        let input = &inputs[&judged.facts.id];
+        let call_strand = judged.facts.calls().filter(|_| counts_calls).map(|calls| inputs[&calls.source].strand);
+        let (host_digest, outage_digest) = digests.of(judged);
+        let row = Row::new(
+            judged,
+            &Stored {
+                first_batch: input.first_batch,
+                facts: &input.encoded,
+                session,
+                call_strand,
+                host_digest,
+                outage_digest,
+            },
+        );
+        if stored.get(&row.entry.id).is_none_or(|known| known.entry.digest != row.entry.digest) {
+            services.insert(judged.facts.origin.service.clone());
+            changed.push(row);
+        }
+    }
+
+    let vanished = seeds.iter().filter(|entry| !inputs.contains_key(&entry.id));
+    let outdated: Vec<&Entry> =
+        changed.iter().filter_map(|row| Some(&stored.get(&row.entry.id)?.entry)).chain(vanished).collect();
+    replace(connection, &outdated, &changed)?;
+    let spreads = |row: &&Row| match stored.get(&row.entry.id) {
+        Some(known) => known.steps == 1 && known.entry.outcome != row.entry.outcome,
+        None => false,
+    };
+    Ok(changed.iter().filter(spreads).map(|row| row.entry).collect())
+}
+
+/// The facts that were joined into others, each with the session that it now belongs to.
+fn guests(judged: &[Judged], inputs: &HashMap<Id, Input>) -> Result<Vec<(Judged, Option<Id>)>> {
+    let mut guests = Vec::new();
+    for home in judged {
+        for encoded in
+            home.facts.joined.iter().map(|guest| &inputs[guest].encoded).filter(|encoded| !encoded.is_empty())
+        {
+            guests.push((
+                Judged { facts: postcard::from_bytes(encoded)?, verdict: None },
+                home.verdict.as_ref().map(|_| home.facts.id),
+            ));
+        }
+    }
+    Ok(guests)
+}
+
+fn replace(connection: &Connection, outdated: &[&Entry], rows: &[Row]) -> Result<()> {
+    if let Some(earliest) = outdated.iter().map(|entry| entry.extent.to).min() {
+        let sql = format!("DELETE FROM verdicts WHERE last_seen_at >= ? AND id IN {IDS}");
+        connection.execute(&sql, params![earliest.0, id_list(outdated.iter().map(|entry| entry.id))])?;
+    }
+    let mut appender = connection.appender("verdicts")?;
+    rows.iter().try_for_each(|row| row.append_to(&mut appender))?;
+    Ok(appender.flush()?)
+}

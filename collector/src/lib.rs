@@ -1,0 +1,20 @@
+//! OTLP in, the DuckDB store, and the queries over it. All SQL lives here.
+
+mod collector;
+mod judge;
+mod otlp;
+pub mod queries;
+mod read;
+mod receiver;
+mod store;
+
+use std::time::SystemTime;
+
+pub use collector::{Collector, Settings};
+use coroner_lifecycle::{Lapse, Time};
+pub use read::{AttributeNames, Privacy};
+pub use store::StoreError;
+
+pub fn now() -> Time {
+    Time(0) + SystemTime::UNIX_EPOCH.elapsed().map_or(Lapse::ZERO, Lapse::from)
+}

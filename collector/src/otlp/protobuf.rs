@@ -1,0 +1,183 @@
+//! OTLP's protobuf encoding. The field numbers are those of opentelemetry-proto.
+
+use std::borrow::Cow;
+
+use prost::encoding::{WireType, decode_key, decode_varint};
+
+use super::{
+    Attribute, Budget, DecodeError, Item, LogRecord, MOST_ATTRIBUTES, SPAN_KIND_CLIENT, STATUS_ERROR, Signal, Span,
+    Value,
+};
+
+struct Broken;
+
+impl From<Broken> for DecodeError {
+    fn from(_: Broken) -> Self {
+        Self::NotOtlp("its protobuf is cut short or malformed. Check the Content-Type and Content-Encoding".into())
+    }
+}
+
+enum Field<'a> {
+    Number(u64),
+    Bytes(&'a [u8]),
+}
+
+use Field::{Bytes, Number};
+
+fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u32, Field<'_>), Broken>> {
+    std::iter::from_fn(move || {
+        let field = (!message.is_empty()).then(|| next_field(&mut message).ok_or(Broken))?;
+        if field.is_err() {
+            message = &[];
+        }
+        Some(field)
+    })
+}
+
+fn next_field<'a>(message: &mut &'a [u8]) -> Option<(u32, Field<'a>)> {
+    let (number, wire_type) = decode_key(message).ok()?;
+    let field = match wire_type {
+        WireType::Varint => Number(decode_varint(message).ok()?),
+        WireType::SixtyFourBit => Number(u64::from_le_bytes(message.split_off(..8)?.try_into().ok()?)),
+        WireType::ThirtyTwoBit => Number(u32::from_le_bytes(message.split_off(..4)?.try_into().ok()?).into()),
+        WireType::LengthDelimited => {
+            let length = usize::try_from(decode_varint(message).ok()?).ok()?;
+            Bytes(message.split_off(..length)?)
+        }
+        WireType::StartGroup | WireType::EndGroup => return None,
+    };
+    Some((number, field))
+}
+
+/// The values of one repeated or nested field.
+fn children(message: &[u8], wanted: u32) -> impl Iterator<Item = Result<&[u8], Broken>> {
+    fields(message).filter_map(move |field| match field {
+        Ok((number, Bytes(child))) if number == wanted => Some(Ok(child)),
+        Ok(_) => None,
+        Err(broken) => Some(Err(broken)),
+    })
+}
+
+fn child(message: &[u8], wanted: u32) -> Result<&[u8], Broken> {
+    children(message, wanted).next().unwrap_or(Ok(&[]))
+}
+
+/// The three signals nest alike: resources, then scopes, then records.
+pub fn decode(signal: Signal, body: &[u8], visit: &mut dyn FnMut(Item)) -> Result<(), DecodeError> {
+    let mut budget = Budget::default();
+    for group in children(body, 1) {
+        let group = group?;
+        budget.spend()?;
+        visit(Item::Resource(&attributes(child(group, 1)?, 1)?));
+        let mut newest_point = 0;
+        for scope in children(group, 2) {
+            let scope = scope?;
+            budget.spend()?;
+            visit(Item::Scope(child(child(scope, 1)?, 1)?));
+            for record in children(scope, 2) {
+                let record = record?;
+                budget.spend()?;
+                let outcome = match signal {
+                    Signal::Traces => span(record).map(|span| visit(Item::Span(&span))),
+                    Signal::Logs => log_record(record).map(|log| visit(Item::Log(&log))),
+                    Signal::Metrics => metric_time(record).map(|time| newest_point = newest_point.max(time)),
+                };
+                if outcome.is_err() {
+                    visit(Item::Malformed);
+                }
+            }
+        }
+        if newest_point > 0 {
+            visit(Item::Metrics(newest_point));
+        }
+    }
+    Ok(())
+}
+
+fn span(message: &[u8]) -> Result<Span<'_>, Broken> {
+    let mut span = Span { attributes: Vec::with_capacity(12), ..Span::default() };
+    for field in fields(message) {
+        match field? {
+            (1, Bytes(id)) => span.trace_id = id.into(),
+            (2, Bytes(id)) => span.span_id = id.into(),
+            (5, Bytes(name)) => span.name = name.into(),
+            (6, Number(kind)) => span.is_client = kind == SPAN_KIND_CLIENT,
+            (7, Number(time)) => span.start_ns = time,
+            (8, Number(time)) => span.end_ns = time,
+            (9, Bytes(pair)) if span.attributes.len() < MOST_ATTRIBUTES => span.attributes.extend(attribute(pair)?),
+            (11, Bytes(event)) if child(event, 2)? == b"exception" => span.exception = attributes(event, 3)?,
+            (15, Bytes(status)) => {
+                for field in fields(status) {
+                    match field? {
+                        (2, Bytes(text)) => span.status_message = text.into(),
+                        (3, Number(code)) => span.failed = code == STATUS_ERROR,
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(span)
+}
+
+fn log_record(message: &[u8]) -> Result<LogRecord<'_>, Broken> {
+    let mut log = LogRecord { attributes: attributes(message, 6)?, ..LogRecord::default() };
+    for field in fields(message) {
+        match field? {
+            (1, Number(time)) if time > 0 => log.time_ns = time,
+            (11, Number(observed)) if log.time_ns == 0 => log.time_ns = observed,
+            (5, Bytes(body)) => log.body = value(body)?,
+            (12, Bytes(name)) => log.event_name = name.into(),
+            _ => {}
+        }
+    }
+    Ok(log)
+}
+
+/// Gauges, sums, histograms and summaries all keep their points in field 1, and its time in field 3.
+fn metric_time(metric: &[u8]) -> Result<u64, Broken> {
+    let mut newest = 0;
+    for field in fields(metric) {
+        let (5 | 7 | 9 | 10 | 11, Bytes(data)) = field? else { continue };
+        for point in children(data, 1) {
+            for field in fields(point?) {
+                if let (3, Number(time)) = field? {
+                    newest = newest.max(time);
+                }
+            }
+        }
+    }
+    Ok(newest)
+}
+
+fn attributes(message: &[u8], number: u32) -> Result<Vec<Attribute<'_>>, Broken> {
+    children(message, number).take(MOST_ATTRIBUTES).filter_map(|pair| pair.and_then(attribute).transpose()).collect()
+}
+
+fn attribute(pair: &[u8]) -> Result<Option<Attribute<'_>>, Broken> {
+    let (mut key, mut found) = (&[][..], None);
+    for field in fields(pair) {
+        match field? {
+            (1, Bytes(name)) => key = name,
+            (2, Bytes(any)) => found = value(any)?,
+            _ => {}
+        }
+    }
+    Ok(found.map(|value| Attribute { key: Cow::Borrowed(key), value }))
+}
+
+fn value(any: &[u8]) -> Result<Option<Value<'_>>, Broken> {
+    let mut found = None;
+    for field in fields(any) {
+        found = match field? {
+            (1, Bytes(text)) => Some(Value::Text(text.into())),
+            (2, Number(flag)) => Some(Value::Bool(flag != 0)),
+            (3, Number(int)) => Some(Value::Int(int as i64)),
+            (4, Number(bits)) => Some(Value::Float(f64::from_bits(bits))),
+            (5..=7, Bytes(compound)) => Some(Value::Compound(compound.len())),
+            _ => found,
+        };
+    }
+    Ok(found)
+}

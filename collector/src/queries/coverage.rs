@@ -1,0 +1,83 @@
+//! How many endings are unexplained, and what the telemetry lacks.
+
+use coroner_lifecycle::stats::Rate;
+use serde::Serialize;
+
+use super::{Filter, RATED, Snapshot};
+use crate::store::Result;
+
+/// A code, the sessions that lack it, the unexplained endings among them that it could explain, and the change.
+const GAPS: [(&str, &str, &str, &str); 5] = [
+    (
+        "witness",
+        "telemetry <> 'witness' AND NOT shared",
+        "true",
+        "Run the server under coroner-witness. It sees stop requests, signals, exit statuses and blocked writes.",
+    ),
+    ("end_event", "shared", "true", "Send a coroner.end event with a coroner.reason when a network session closes."),
+    (
+        "reply_sizes",
+        "calls > 0 AND last_band IS NULL AND telemetry <> 'witness' AND NOT shared",
+        "restarted",
+        "Set coroner.response.bytes on each call's span, so that pipe stalls can be inferred.",
+    ),
+    (
+        "process_identity",
+        "(machine IS NULL OR host_pid IS NULL) AND NOT shared",
+        "findings <> 0",
+        "Send service.instance.id, host.id and process.parent_pid, so that copies and restarts can be linked.",
+    ),
+    (
+        "client_name",
+        "client IS NULL",
+        "false",
+        "Set mcp.client.name, so that hosts can be told apart and their limits measured.",
+    ),
+];
+
+#[derive(Serialize)]
+pub struct Coverage {
+    /// Of ended sessions, health checks left out.
+    pub unexplained: Rate,
+    /// The one that could explain the most endings, if any could explain some.
+    pub best_change: Option<Gap>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Gap {
+    pub code: &'static str,
+    pub change: &'static str,
+    pub sessions: u64,
+    /// At most this many unexplained endings.
+    pub could_explain: u64,
+}
+
+impl Snapshot {
+    pub fn coverage(&self, filter: &Filter) -> Result<Coverage> {
+        let columns = GAPS.map(|(_, lacks, helps, _)| {
+            format!("count(*) FILTER ({lacks}), count(*) FILTER (reason = 'unknown' AND {lacks} AND {helps})")
+        });
+        let condition = filter.on_sessions();
+        let sql = format!(
+            "SELECT count(*) FILTER (reason = 'unknown'), count(reason), {} FROM sessions WHERE {} AND {RATED}",
+            columns.join(", "),
+            condition.sql
+        );
+        Ok(self.connection.query_row(&sql, condition.params(), |row| {
+            let mut gaps = Vec::new();
+            for (index, (code, _, _, change)) in GAPS.into_iter().enumerate() {
+                gaps.push(Gap {
+                    code,
+                    change,
+                    sessions: row.get(2 + 2 * index)?,
+                    could_explain: row.get(3 + 2 * index)?,
+                });
+            }
+            gaps.retain(|gap| gap.sessions > 0);
+            gaps.sort_by_key(|gap| std::cmp::Reverse(gap.could_explain));
+            let best_change = gaps.first().filter(|gap| gap.could_explain > 0).cloned();
+            Ok(Coverage { unexplained: Rate::new(row.get(0)?, row.get(1)?), best_change, gaps })
+        })?)
+    }
+}

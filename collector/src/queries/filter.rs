@@ -1,0 +1,58 @@
+//! The filters that apply everywhere, as an SQL condition with bound values.
+
+use coroner_lifecycle::Time;
+use duckdb::types::Value;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Filter {
+    pub service: Option<String>,
+    pub version: Option<String>,
+    pub client: Option<String>,
+    /// A session matches if any part of its life lies in the period.
+    pub from: Option<Time>,
+    pub to: Option<Time>,
+}
+
+/// Its parameters are numbered, so its text can be used more than once in a query.
+pub(super) struct Condition {
+    pub sql: String,
+    values: Vec<Value>,
+}
+
+impl Condition {
+    /// `test` has a `?` where the value goes.
+    pub fn and(&mut self, test: &str, value: Option<impl Into<Value>>) {
+        if let Some(value) = value {
+            self.values.push(value.into());
+            self.sql += &format!(" AND {}", test.replace('?', &format!("${}", self.values.len())));
+        }
+    }
+
+    pub fn params(&self) -> impl duckdb::Params {
+        duckdb::params_from_iter(&self.values)
+    }
+}
+
+impl Filter {
+    pub(super) fn on_sessions(&self) -> Condition {
+        self.between("last_seen_at", "started_at")
+    }
+
+    pub(super) fn on_calls(&self) -> Condition {
+        self.between("began_at", "began_at")
+    }
+
+    pub(super) fn on_skipped(&self) -> Condition {
+        Self { version: None, client: None, ..self.clone() }.between("received_at", "received_at")
+    }
+
+    fn between(&self, end: &str, start: &str) -> Condition {
+        let mut condition = Condition { sql: "true".into(), values: Vec::new() };
+        condition.and("service = ?", self.service.clone());
+        condition.and("version = ?", self.version.clone());
+        condition.and("client = ?", self.client.clone());
+        condition.and(&format!("{end} >= ?"), self.from.map(|time| time.0));
+        condition.and(&format!("{start} < ?"), self.to.map(|time| time.0));
+        condition
+    }
+}

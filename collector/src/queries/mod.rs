@@ -1,0 +1,101 @@
+//! Everything that pages and the API show. Both get a given number from the same query.
+
+mod copies;
+mod coverage;
+pub(crate) mod early_deaths;
+mod filter;
+pub(crate) mod host_limits;
+mod problems;
+mod releases;
+mod session_detail;
+mod sessions;
+pub(crate) mod stalls;
+mod status;
+mod summary;
+mod timeline;
+mod tools;
+
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+pub use copies::{CopyGroup, Lane};
+use coroner_lifecycle::{Lapse, Time};
+pub use coverage::{Coverage, Gap};
+use duckdb::Connection;
+pub use early_deaths::EarlyDeathReport;
+pub use filter::Filter;
+pub use host_limits::{HostLimit, NearTool};
+pub use problems::Problem;
+pub use releases::{Comparisons, GroupHealth};
+use serde::{Serialize, Serializer};
+pub use session_detail::SessionDetail;
+pub use sessions::{Cursor, SessionItem, SessionPage, SessionSearch};
+pub use stalls::HostStalls;
+pub use status::{Choices, Status};
+pub use summary::{DeathFree, Summary};
+pub use timeline::TimelineEntry;
+pub use tools::{Percentiles, ToolStats};
+
+use crate::store::{Backlog, Result, Store};
+
+#[derive(Clone)]
+pub struct Queries {
+    store: Arc<Store>,
+    backlog: Arc<Backlog>,
+    silence: Lapse,
+}
+
+impl Queries {
+    pub(crate) fn new(store: Arc<Store>, backlog: Arc<Backlog>, silence: Lapse) -> Self {
+        Self { store, backlog, silence }
+    }
+
+    /// Blocks. All queries on one snapshot see the same data.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        // Read first, so that when it is 0 the snapshot shows everything that was acknowledged.
+        let pending = self.backlog.pending();
+        let connection = self.store.connection()?;
+        connection.execute_batch("BEGIN TRANSACTION READ ONLY")?;
+        Ok(Snapshot { connection, pending, silence: self.silence })
+    }
+}
+
+pub struct Snapshot {
+    connection: Connection,
+    pending: u64,
+    silence: Lapse,
+}
+
+/// A time that is written as RFC 3339, in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp(pub Time);
+
+impl Stamp {
+    pub fn utc(self) -> DateTime<Utc> {
+        DateTime::from_timestamp_micros(self.0.0).unwrap_or(DateTime::<Utc>::MAX_UTC)
+    }
+
+    fn read(row: &duckdb::Row, index: usize) -> duckdb::Result<Self> {
+        Ok(Self(Time(row.get(index)?)))
+    }
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::Millis, true))
+    }
+}
+
+impl Serialize for Stamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Health checks are left out of every rate.
+const RATED: &str = "reason IS DISTINCT FROM 'health_check'";
+
+fn code<T>(row: &duckdb::Row, index: usize, from_code: fn(&str) -> Option<T>) -> duckdb::Result<Option<T>> {
+    Ok(row.get_ref(index)?.as_str().ok().and_then(from_code))
+}

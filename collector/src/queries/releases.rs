@@ -1,0 +1,188 @@
+//! Releases, hosts and host versions, each compared like for like with its natural baseline.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coroner_lifecycle::stats::{Difference, Rate, Tally, compare};
+use coroner_lifecycle::{Id, Reason, Text};
+use serde::Serialize;
+
+use super::summary::DEATH_FREE_COLUMNS;
+use super::{DeathFree, Filter, RATED, Snapshot, code};
+use crate::store::{Result, rows, text};
+
+const MOST_GROUPS: usize = 200;
+/// What a session's telemetry lets the rules see. Lifecycle events show everything that the flags would.
+const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
+
+#[derive(Serialize)]
+pub struct Comparisons {
+    /// Each against the version before it, within each host.
+    pub versions: Vec<GroupHealth>,
+    /// Each against all other hosts, within each version.
+    pub clients: Vec<GroupHealth>,
+    /// Each against the same host's version before it, within each of the server's versions.
+    pub client_versions: Vec<GroupHealth>,
+}
+
+#[derive(Serialize)]
+pub struct GroupHealth {
+    pub service: Text,
+    /// Set for a host's version.
+    pub client: Option<Text>,
+    pub name: Text,
+    pub sessions_free_of_deaths: DeathFree,
+    pub machines_free_of_deaths: DeathFree,
+    pub deaths: BTreeMap<Reason, u64>,
+    pub compared_with: Option<Text>,
+    pub overall: Option<Difference>,
+    pub causes: BTreeMap<Reason, Difference>,
+}
+
+/// Groups are compared only within one of these: a service and, for host versions, a host.
+type Family = (Text, Option<Text>);
+
+/// One machine's ended sessions in one group and stratum, by their cause of death or none.
+type Cells = BTreeMap<(Id, Id), Vec<(Option<Reason>, u64)>>;
+
+#[derive(PartialEq)]
+enum Baseline {
+    Previous,
+    AllOthers,
+}
+
+impl Snapshot {
+    pub fn comparisons(&self, filter: &Filter) -> Result<Comparisons> {
+        // A release's baseline is another release, so that filter applies to the result instead.
+        let mut versions = self.compare_by(
+            &Filter { version: None, ..filter.clone() },
+            "NULL::VARCHAR",
+            "version",
+            "client",
+            &Baseline::Previous,
+        )?;
+        versions.retain(|group| filter.version.as_ref().is_none_or(|version| *version == group.name));
+        let mut clients = self.compare_by(
+            &Filter { client: None, ..filter.clone() },
+            "NULL::VARCHAR",
+            "client",
+            "version",
+            &Baseline::AllOthers,
+        )?;
+        clients.retain(|group| filter.client.as_ref().is_none_or(|client| *client == group.name));
+        Ok(Comparisons {
+            versions,
+            clients,
+            client_versions: self.compare_by(filter, "client", "client_version", "version", &Baseline::Previous)?,
+        })
+    }
+
+    /// `family`, `name` and `stratum` are SQL expressions.
+    fn compare_by(
+        &self,
+        filter: &Filter,
+        family: &str,
+        name: &str,
+        stratum: &str,
+        baseline: &Baseline,
+    ) -> Result<Vec<GroupHealth>> {
+        let condition = filter.on_sessions();
+        let source =
+            format!("FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED} AND {name} IS NOT NULL", condition.sql);
+        let key = |row: &duckdb::Row| {
+            Ok::<_, duckdb::Error>((
+                (text(row, 0)?.unwrap_or_default(), text(row, 1)?),
+                text(row, 2)?.unwrap_or_default(),
+            ))
+        };
+
+        let sql = format!(
+            "SELECT service, {family}, {name}, hash({stratum}, {VISIBILITY}), coalesce(machine, id), CASE WHEN death THEN reason END, count(*) {source} GROUP BY ALL"
+        );
+        let mut cells: BTreeMap<(Family, Text), Cells> = BTreeMap::new();
+        let cell = |row: &duckdb::Row| {
+            Ok((key(row)?, (Id(row.get(3)?), Id(row.get(4)?)), (code(row, 5, Reason::from_code)?, row.get(6)?)))
+        };
+        for (group, place, count) in rows(&self.connection, &sql, condition.params(), cell)? {
+            cells.entry(group).or_default().entry(place).or_default().push(count);
+        }
+
+        let sql = format!(
+            "SELECT service, {family}, {name}, {DEATH_FREE_COLUMNS} {source} GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {MOST_GROUPS}"
+        );
+        let mut groups =
+            rows(&self.connection, &sql, condition.params(), |row| Ok((key(row)?, DeathFree::read(row, 3)?)))?;
+        groups.sort_by_cached_key(|((family, name), _)| (family.clone(), std::cmp::Reverse(release_order(name))));
+        let health = |(index, (key, (sessions, machines))): (usize, &((Family, Text), (DeathFree, DeathFree)))| {
+            let family =
+                groups.iter().enumerate().filter(|(other, ((family, _), _))| *other != index && *family == key.0);
+            let others: Vec<_> = match baseline {
+                Baseline::Previous => {
+                    family.filter(|(other, _)| *other == index + 1).map(|(_, (key, _))| key).collect()
+                }
+                Baseline::AllOthers => family.map(|(_, (key, _))| key).collect(),
+            };
+            let (own, theirs) = ([&cells[key]], others.iter().map(|key| &cells[*key]).collect::<Vec<_>>());
+            let against = |cause| compare(&tallies(&own, cause), &tallies(&theirs, cause));
+            let causes: BTreeSet<Reason> =
+                deaths(&own).into_keys().chain(deaths(&theirs).into_keys()).filter(|_| !others.is_empty()).collect();
+            GroupHealth {
+                service: key.0.0.clone(),
+                client: key.0.1.clone(),
+                name: key.1.clone(),
+                sessions_free_of_deaths: *sessions,
+                machines_free_of_deaths: *machines,
+                deaths: deaths(&own),
+                compared_with: others
+                    .first()
+                    .map(|(_, name)| if *baseline == Baseline::Previous { name.clone() } else { "other hosts".into() }),
+                overall: others.first().map(|_| against(None)),
+                causes: causes.into_iter().map(|cause| (cause, against(Some(cause)))).collect(),
+            }
+        };
+        Ok(groups.iter().enumerate().map(health).collect())
+    }
+}
+
+fn deaths(groups: &[&Cells]) -> BTreeMap<Reason, u64> {
+    let mut deaths = BTreeMap::new();
+    for (cause, count) in groups.iter().flat_map(|cells| cells.values().flatten()) {
+        if let Some(cause) = cause {
+            *deaths.entry(*cause).or_default() += count;
+        }
+    }
+    deaths
+}
+
+/// Of one cause, or of any.
+fn tallies(groups: &[&Cells], cause: Option<Reason>) -> Vec<Tally> {
+    let rate = |(died_of, count): &(Option<Reason>, u64)| {
+        Rate::new(if died_of.is_some() && (cause.is_none() || cause == *died_of) { *count } else { 0 }, *count)
+    };
+    let cells = groups.iter().flat_map(|cells| cells.iter());
+    cells
+        .map(|((stratum, machine), counts)| Tally {
+            stratum: *stratum,
+            machine: *machine,
+            deaths: counts.iter().map(rate).sum(),
+        })
+        .collect()
+}
+
+/// By number, with a pre-release before its release. Senders' clocks are too often wrong to order by.
+fn release_order(version: &str) -> (Vec<u64>, bool, Vec<u64>, String) {
+    let numbers =
+        |text: &str| text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect();
+    let bare = version.trim_start_matches(['v', 'V']).split('+').next().unwrap_or_default();
+    let (release, suffix) = bare.split_at(bare.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(bare.len()));
+    (numbers(release), suffix.is_empty(), numbers(suffix), version.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn versions_sort_by_number_and_pre_releases_come_first() {
+        let mut versions = ["1.10.0", "v1.9.1", "1.10.0-rc.10", "1.10.0-rc.2", "0.9", "2.0.0+build5"];
+        versions.sort_by_key(|version| super::release_order(version));
+        assert_eq!(versions, ["0.9", "v1.9.1", "1.10.0-rc.2", "1.10.0-rc.10", "1.10.0", "2.0.0+build5"]);
+    }
+}

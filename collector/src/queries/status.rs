@@ -1,0 +1,88 @@
+//! What has arrived, and what could not be used.
+
+use coroner_lifecycle::{Text, Time};
+use serde::Serialize;
+
+use super::{Filter, Snapshot, Stamp};
+use crate::store::{Result, rows, text};
+
+#[derive(Serialize)]
+pub struct Status {
+    pub calls: u64,
+    pub sessions: u64,
+    /// Records and whole requests that were turned away for good.
+    pub refused: u64,
+    /// 0 once every acknowledged record shows in every verdict and reply.
+    pub pending: u64,
+    /// Spans and log records that were kept only as signs of life.
+    pub not_mcp: u64,
+    pub skipped: Vec<Skipped>,
+    pub last_export_at: Option<Stamp>,
+}
+
+#[derive(Serialize)]
+pub struct Skipped {
+    pub service: Option<Text>,
+    pub refused: bool,
+    pub reason: String,
+    pub count: u64,
+}
+
+/// The values that each filter can take.
+pub struct Choices {
+    pub services: Vec<Text>,
+    pub versions: Vec<Text>,
+    pub clients: Vec<Text>,
+}
+
+const MOST_CHOICES: usize = 200;
+
+impl Snapshot {
+    pub fn status(&self, filter: &Filter) -> Result<Status> {
+        let (on_skipped, on_sessions) = (filter.on_skipped(), filter.on_sessions());
+        let sql = format!(
+            "SELECT service, refused, reason, sum(count)::UBIGINT AS n FROM skipped WHERE {} GROUP BY ALL ORDER BY n DESC, 1, 3",
+            on_skipped.sql
+        );
+        let mut skipped = rows(&self.connection, &sql, on_skipped.params(), |row| {
+            Ok(Skipped { service: text(row, 0)?, refused: row.get(1)?, reason: row.get(2)?, count: row.get(3)? })
+        })?;
+        let total = |refused| skipped.iter().filter(|skip| skip.refused == refused).map(|skip| skip.count).sum();
+        let (refused, not_mcp) = (total(true), total(false));
+        skipped.truncate(MOST_CHOICES);
+        let sessions = self.connection.query_row(
+            &format!("SELECT count(*) FROM sessions WHERE {}", on_sessions.sql),
+            on_sessions.params(),
+            |row| row.get(0),
+        )?;
+        let last_batch: i64 = self.connection.query_row("SELECT batch FROM progress", [], |row| row.get(0))?;
+        let last_export_at = (last_batch > 0).then_some(Stamp(Time(last_batch)));
+        Ok(Status {
+            calls: self.calls_and_errors(filter)?.0,
+            sessions,
+            refused,
+            pending: self.pending,
+            not_mcp,
+            skipped,
+            last_export_at,
+        })
+    }
+
+    pub fn choices(&self, filter: &Filter) -> Result<Choices> {
+        let within_service = Filter { service: filter.service.clone(), ..Filter::default() };
+        let values = |column: &str, filter: &Filter| {
+            let condition = filter.on_sessions();
+            let sql = format!(
+                "FROM (SELECT {column} FROM verdicts WHERE {} AND {column} IS NOT NULL AND (session IS NOT NULL OR calls > 0)
+                       GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_CHOICES}) ORDER BY 1",
+                condition.sql
+            );
+            rows(&self.connection, &sql, condition.params(), |row| Ok(text(row, 0)?.unwrap_or_default()))
+        };
+        Ok(Choices {
+            services: values("service", &Filter::default())?,
+            versions: values("version", &within_service)?,
+            clients: values("client", &within_service)?,
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! One session's requests and events, in order.
+
+use coroner_lifecycle::{Id, Text};
+use serde::Serialize;
+
+use super::{Snapshot, Stamp};
+use crate::store::{IDS, Result, id_list, rows, text};
+
+/// The end of a long session says the most about how it ended.
+const FIRST_ENTRIES: u64 = 100;
+const LAST_ENTRIES: u64 = 900;
+
+#[derive(Serialize)]
+pub struct TimelineEntry {
+    pub at: Stamp,
+    /// Since the session's start.
+    pub offset_ms: f64,
+    /// A request's method, an event's name, or `life` for the last other sign of life.
+    pub kind: Text,
+    /// Which instrumentation described a request.
+    pub source: Option<Text>,
+    pub tool: Option<Text>,
+    pub duration_ms: Option<f64>,
+    pub reply_bytes: Option<u64>,
+    pub failed: Option<bool>,
+    pub error_type: Option<Text>,
+    pub error: Option<Text>,
+    pub attributes: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Snapshot {
+    /// Also gives how many entries are left out.
+    pub(super) fn timeline(&self, session: Id) -> Result<(Vec<TimelineEntry>, u64)> {
+        let parts =
+            rows(&self.connection, "SELECT strand, first_batch FROM verdicts WHERE session = ?", [session.0], |row| {
+                Ok((Id(row.get(0)?), row.get::<_, i64>(1)?))
+            })?;
+        let sql = format!(
+            "SELECT began_at, (began_at - started_at) / 1000, kind, dialect, tool, duration / 1000, reply_bytes, failed,
+                    error_type, error_text, attributes, count(*) OVER () AS entries
+             FROM (SELECT o.*, s.started_at FROM observations o, sessions s
+                   WHERE s.id = ? AND batch >= ? AND o.strand IN {IDS} AND began_at BETWEEN s.started_at AND s.last_seen_at
+                     AND (kind <> 'life' OR began_at = s.last_seen_at)
+                     AND (kind <> 'tools/call' OR dialect = s.call_dialect OR failed AND dialect = 'client')
+                     AND (NOT s.shared OR origin IN (SELECT id FROM origins WHERE session_id = s.session_id)))
+             QUALIFY row_number() OVER (ORDER BY began_at, key) NOT BETWEEN {FIRST_ENTRIES} + 1 AND entries - {LAST_ENTRIES}
+             ORDER BY began_at, key"
+        );
+        let first_batch = parts.iter().map(|(_, batch)| *batch).min();
+        let mut total = 0;
+        let entries = rows(
+            &self.connection,
+            &sql,
+            duckdb::params![session.0, first_batch, id_list(parts.iter().map(|(strand, _)| *strand))],
+            |row| {
+                total = row.get(11)?;
+                Ok(TimelineEntry {
+                    at: Stamp::read(row, 0)?,
+                    offset_ms: row.get(1)?,
+                    kind: text(row, 2)?.unwrap_or_default(),
+                    source: text(row, 3)?,
+                    tool: text(row, 4)?,
+                    duration_ms: row.get(5)?,
+                    reply_bytes: row.get(6)?,
+                    failed: row.get(7)?,
+                    error_type: text(row, 8)?,
+                    error: text(row, 9)?,
+                    attributes: text(row, 10)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
+                })
+            },
+        )?;
+        let omitted = total - entries.len() as u64;
+        Ok((entries, omitted))
+    }
+}

@@ -1,0 +1,60 @@
+//! Whether a request failed, and the little that is kept of why.
+
+use std::borrow::Cow;
+
+use coroner_lifecycle::{ErrorClass, Failure, Text, fingerprint};
+
+use super::{Key, Privacy, Sighting};
+use crate::otlp::Value;
+
+pub fn read(sighting: &Sighting, tool: Option<&str>, result: Option<&Value>, privacy: &Privacy) -> Option<Failure> {
+    let known = sighting.known;
+    let failed = sighting.span.failed
+        || known.name(Key::ErrorType).is_some()
+        || known.flag(Key::Success) == Some(false)
+        || known.flag(Key::IsError) == Some(true);
+    if !failed {
+        return None;
+    }
+    let kind = known
+        .name(Key::ErrorType)
+        .or_else(|| crate::read::name(&of_exception(sighting, "exception.type")?))
+        .filter(is_a_name);
+    let message = message(sighting).filter(|message| Some(&**message) != kind.as_deref());
+    // A result is never stored, but it can tell one error from another.
+    let described = message.clone().or_else(|| result?.text());
+    let class = known
+        .text(Key::ErrorClass)
+        .and_then(|class| ErrorClass::from_code(&class))
+        .or_else(|| ErrorClass::of(kind.as_deref(), described.as_deref()));
+    let declared =
+        known.text(Key::ErrorFingerprint).map(|hash| hash.parse().unwrap_or_else(|_| fingerprint(&hash, None)));
+    Some(Failure {
+        fingerprint: declared.or_else(|| Some(fingerprint(&described?, tool))),
+        // A complaint about arguments quotes them.
+        text: message
+            .filter(|_| class != Some(ErrorClass::BadRequest))
+            .and_then(|message| privacy.error_text(&message)),
+        kind,
+        class,
+    })
+}
+
+/// Some emitters put a whole message in `error.type`.
+fn is_a_name(kind: &Text) -> bool {
+    kind.chars().all(|c| c.is_alphanumeric() || "_-.:$".contains(c))
+}
+
+fn message<'r>(sighting: &Sighting<'r, '_>) -> Option<Cow<'r, str>> {
+    let status = Some(String::from_utf8_lossy(&sighting.span.status_message)).filter(|text| !text.trim().is_empty());
+    let misplaced = || sighting.known.text(Key::ErrorType).filter(|kind| !is_a_name(&Text::new(kind)));
+    status
+        .or_else(|| of_exception(sighting, "exception.message"))
+        .or_else(|| sighting.known.text(Key::ErrorText))
+        .or_else(misplaced)
+        .filter(|text| !text.trim().is_empty())
+}
+
+fn of_exception<'r>(sighting: &Sighting<'r, '_>, key: &str) -> Option<Cow<'r, str>> {
+    sighting.span.exception.iter().find(|attribute| *attribute.key == *key.as_bytes())?.value.text()
+}

@@ -1,0 +1,12 @@
+//! A maintainer's own span for each call: `tool_name`, `success` and `mcp_session_id`.
+
+use coroner_lifecycle::{Dialect, Method};
+
+use super::{Key, Reading, Sighting};
+
+pub fn read<'r, 'a>(sighting: &Sighting<'r, 'a>) -> Option<Reading<'r, 'a>> {
+    let known = sighting.known;
+    let tool = known.name(Key::OwnTool).or_else(|| known.name(Key::SentryTool))?;
+    let dialect = if sighting.span.is_client { Dialect::Client } else { Dialect::HomeMade };
+    Some(Reading { dialect, method: Method::Call, tool: Some(tool), result: known.get(Key::Result) })
+}

@@ -1,0 +1,52 @@
+//! Lifecycle events, between attributes, their typed form and the JSON that is stored.
+
+use coroner_lifecycle::{Details, Event, EventName, Id, Scalar};
+use serde_json::Value;
+
+use crate::otlp::Attribute;
+
+pub fn read(name: &[u8], attributes: &[Attribute]) -> Option<Event> {
+    let name = EventName::from_code(str::from_utf8(name).ok()?)?;
+    let mut details = Details::default();
+    for attribute in attributes {
+        let key = String::from_utf8_lossy(&attribute.key);
+        attribute.value.with_scalar(|value| {
+            details.set(&key, value);
+            Some(())
+        });
+    }
+    Some(Event { name, details })
+}
+
+/// Log records have no ids, so an event is known by its content.
+pub fn key(event: &Event) -> Id {
+    let content = Value::from_iter(attributes(&event.details)).to_string();
+    let hash = Id::of(&[event.name.code().as_bytes(), content.as_bytes()]);
+    // Events with one timestamp sort by key, so the key begins with their natural order.
+    Id(((event.name as u64) << 60) | (hash.0 >> 4))
+}
+
+pub fn attributes(details: &Details) -> impl Iterator<Item = (String, Value)> {
+    details.attributes().map(|(name, value)| (name.to_owned(), to_json(value)))
+}
+
+pub fn to_json(value: Scalar) -> Value {
+    match value {
+        Scalar::Text(text) => text.into(),
+        Scalar::Int(int) => int.into(),
+        Scalar::Float(float) => float.into(),
+        Scalar::Bool(flag) => flag.into(),
+    }
+}
+
+pub fn details_from_json(stored: &str) -> Details {
+    let mut details = Details::default();
+    for (name, value) in serde_json::from_str::<serde_json::Map<_, _>>(stored).unwrap_or_default() {
+        let scalar =
+            value.as_str().map(Scalar::Text).or(value.as_i64().map(Scalar::Int)).or(value.as_bool().map(Scalar::Bool));
+        if let Some(scalar) = scalar {
+            details.set(&name, scalar);
+        }
+    }
+    details
+}

@@ -1,0 +1,81 @@
+//! What one request adds to the store.
+
+use std::collections::BTreeMap;
+
+use coroner_lifecycle::{Id, Origin, Text, Time, What};
+
+#[derive(Default)]
+pub struct Export {
+    pub origins: Vec<Source>,
+    pub records: Vec<Record>,
+    /// By service.
+    pub skipped: BTreeMap<(Option<Text>, Skip), u64>,
+}
+
+pub struct Source {
+    pub id: Id,
+    pub strand: Id,
+    pub origin: Origin,
+}
+
+pub struct Record {
+    /// An index into the export's origins.
+    pub origin: usize,
+    pub at: Time,
+    pub key: Id,
+    pub what: What,
+    pub attributes: Option<String>,
+}
+
+/// Why something did not become a request or an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Skip {
+    NotMcp,
+    PlainLog,
+    Malformed,
+    BadId,
+    NoTime,
+    /// A whole request, for a fixed reason.
+    Request(&'static str),
+}
+
+impl Skip {
+    /// The others were accepted, as signs of life.
+    pub fn is_refusal(self) -> bool {
+        !matches!(self, Self::NotMcp | Self::PlainLog)
+    }
+
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NotMcp => "a span with no MCP method, tool name or known emitter's shape",
+            Self::PlainLog => "a log record that is not a lifecycle event",
+            Self::Malformed => "a record that could not be decoded",
+            Self::BadId => "a span without a valid trace id (16 bytes) and span id (8 bytes)",
+            Self::NoTime => "a record without a timestamp",
+            Self::Request(reason) => reason,
+        }
+    }
+}
+
+impl Export {
+    pub(super) fn add_origin(&mut self, origin: Origin) -> usize {
+        // Only ever compared with ids in the same store, so this encoding is free to change.
+        let id = Id::of(&[&postcard::to_stdvec(&origin).expect("an origin is plain data")]);
+        self.origins.push(Source { id, strand: origin.strand(), origin });
+        self.origins.len() - 1
+    }
+
+    pub fn skip(&mut self, service: Option<&Text>, skip: Skip) {
+        *self.skipped.entry((service.cloned(), skip)).or_default() += 1;
+    }
+
+    /// How many records were refused, and why.
+    pub fn refusals(&self) -> (u64, String) {
+        let mut reasons: BTreeMap<Skip, u64> = BTreeMap::new();
+        for ((_, skip), count) in self.skipped.iter().filter(|((_, skip), _)| skip.is_refusal()) {
+            *reasons.entry(*skip).or_default() += count;
+        }
+        let words: Vec<_> = reasons.iter().map(|(skip, count)| format!("{} ({count})", skip.reason())).collect();
+        (reasons.values().sum(), words.join("; "))
+    }
+}

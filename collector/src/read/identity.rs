@@ -1,0 +1,126 @@
+//! Reads who sent a record, from its resource and from the record itself.
+
+use coroner_lifecycle::{Dialect, Id, Origin, Text, Transport};
+
+use super::keys::{Key, Known};
+
+/// The first MCP version without sessions. Versions are dates, so they compare as text.
+const SESSIONLESS_PROTOCOL: &str = "2026-07-28";
+
+pub fn of_resource(known: &Known, machine_key: &[u8; 16]) -> Origin {
+    let machine = identifier(known, Key::HostId).or_else(|| identifier(known, Key::HostName));
+    let resource = Origin {
+        service: service(known),
+        version: known.name(Key::Version),
+        // SDK detectors overwrite service.instance.id, so the witness passes its id in its own attribute.
+        instance_id: identifier(known, Key::WitnessId).or_else(|| identifier(known, Key::Instance)),
+        machine: machine.map(|machine| Id::keyed(machine_key, &[machine.to_lowercase().as_bytes()])),
+        pid: known.integer(Key::Pid).and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0),
+        parent_pid: ancestor(known, Key::ParentPid),
+        created: known.name(Key::Created),
+        os: known.name(Key::Os),
+        ..Origin::default()
+    };
+    SpanIdentity { transport: transport(known), ..SpanIdentity::of(known) }.over(&resource)
+}
+
+/// What a single record can add to its resource.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct SpanIdentity {
+    session_id: Option<Text>,
+    client: Option<Text>,
+    client_version: Option<Text>,
+    host_pid: Option<u32>,
+    transport: Option<Transport>,
+    pub hour: Option<i64>,
+}
+
+impl SpanIdentity {
+    pub fn of(known: &Known) -> Self {
+        Self {
+            session_id: identifier(known, Key::SessionId).or_else(|| identifier(known, Key::OwnSessionId)),
+            client: identifier(known, Key::Client),
+            client_version: identifier(known, Key::ClientVersion),
+            host_pid: ancestor(known, Key::HostPid),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_request(known: &Known, dialect: Dialect) -> Self {
+        let mut identity = Self::of(known);
+        // How a process reaches another server says nothing about how it is reached itself.
+        if dialect != Dialect::Client {
+            identity.transport = transport(known);
+        }
+        let mints_ids = dialect == Dialect::Fastmcp
+            && known.text(Key::ProtocolVersion).is_some_and(|version| &*version >= SESSIONLESS_PROTOCOL);
+        if mints_ids {
+            identity.session_id = identifier(known, Key::OwnSessionId);
+        }
+        identity
+    }
+
+    pub fn over(&self, resource: &Origin) -> Origin {
+        let either = |own: &Option<Text>, shared: &Option<Text>| own.as_ref().or(shared.as_ref()).cloned();
+        Origin {
+            session_id: either(&self.session_id, &resource.session_id),
+            client: either(&self.client, &resource.client),
+            client_version: either(&self.client_version, &resource.client_version),
+            host_pid: self.host_pid.or(resource.host_pid),
+            transport: self.transport.or(resource.transport),
+            anonymous_hour: self.hour,
+            ..resource.clone()
+        }
+    }
+}
+
+/// Node's default name ends in the runtime's path, which can hold a user name.
+fn service(known: &Known) -> Text {
+    const UNNAMED: &str = "unknown_service";
+    match known.name(Key::Service) {
+        Some(name) if !(name.starts_with(UNNAMED) && name.contains(['/', '\\'])) => name,
+        _ => UNNAMED.into(),
+    }
+}
+
+/// Pids 0 and 1 are every orphan's parent.
+fn ancestor(known: &Known, key: Key) -> Option<u32> {
+    known.integer(key).and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 1)
+}
+
+fn identifier(known: &Known, key: Key) -> Option<Text> {
+    known.name(key).filter(|value| !is_placeholder(value))
+}
+
+fn is_placeholder(value: &str) -> bool {
+    const WORDS: [&str; 11] = [
+        "redacted",
+        "unknown",
+        "none",
+        "null",
+        "nil",
+        "undefined",
+        "n/a",
+        "localhost",
+        "localhost.localdomain",
+        "masked",
+        "filtered",
+    ];
+    let bare = value.trim_matches(|c: char| !c.is_alphanumeric());
+    let is_blanked = bare.is_empty() || (bare.len() > 1 && bare.bytes().all(|byte| b"0-".contains(&byte)));
+    is_blanked || WORDS.iter().any(|word| bare.eq_ignore_ascii_case(word)) || value.starts_with("[Scrubbed")
+}
+
+fn transport(known: &Known) -> Option<Transport> {
+    let name = known.text(Key::Transport)?;
+    let says = |words: &[&str]| {
+        words
+            .iter()
+            .any(|word| name.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes())))
+    };
+    if says(&["pipe", "stdio"]) {
+        Some(Transport::Stdio)
+    } else {
+        says(&["tcp", "quic", "http", "sse", "websocket"]).then_some(Transport::Network)
+    }
+}

@@ -1,0 +1,189 @@
+//! From decoded OTLP to typed observations. Only what this module names can reach the disk.
+
+mod dialects;
+mod events;
+mod export;
+mod identity;
+mod keys;
+mod privacy;
+
+use std::collections::BTreeMap;
+
+use coroner_lifecycle::{Id, Lapse, Origin, Text, Time, What};
+pub use export::{Export, Record, Skip};
+use identity::SpanIdentity;
+pub use keys::AttributeNames;
+use keys::{Key, Keys, Known};
+pub use privacy::Privacy;
+
+use crate::otlp::{Attribute, Item, LogRecord, Span};
+
+/// How to read any request.
+pub struct Rules {
+    keys: Keys,
+    privacy: Privacy,
+    machine_key: [u8; 16],
+}
+
+impl Rules {
+    pub fn new(names: &AttributeNames, privacy: Privacy, machine_key: [u8; 16]) -> Self {
+        Self { keys: Keys::new(names), privacy, machine_key }
+    }
+}
+
+/// Reads one request.
+pub struct Reader<'r> {
+    rules: &'r Rules,
+    export: Export,
+    resource: Origin,
+    resource_extras: BTreeMap<String, serde_json::Value>,
+    /// The resource's origins so far, by what its records add to it.
+    origins: foldhash::HashMap<SpanIdentity, usize>,
+    scope: String,
+}
+
+impl<'r> Reader<'r> {
+    pub fn new(rules: &'r Rules) -> Self {
+        Self {
+            rules,
+            export: Export::default(),
+            resource: Origin::default(),
+            resource_extras: BTreeMap::new(),
+            origins: Default::default(),
+            scope: String::new(),
+        }
+    }
+
+    pub fn visit(&mut self, item: Item) {
+        match item {
+            Item::Resource(attributes) => {
+                self.resource = identity::of_resource(&self.rules.keys.find(attributes), &self.rules.machine_key);
+                self.resource_extras = self.rules.privacy.kept(attributes).collect();
+                self.origins.clear();
+            }
+            Item::Scope(name) => self.scope = String::from_utf8_lossy(name).into_owned(),
+            Item::Span(span) => self.span(span),
+            Item::Log(log) => self.log(log),
+            Item::Metrics(time_ns) => self.sign_of_life(SpanIdentity::default(), time_of(time_ns)),
+            Item::Malformed => self.skip(Skip::Malformed),
+        }
+    }
+
+    pub fn finish(self) -> Export {
+        self.export
+    }
+
+    fn span(&mut self, span: &Span) {
+        let is_id = |id: &[u8], length| id.len() == length && id.iter().any(|byte| *byte != 0);
+        if !is_id(&span.trace_id, 16) || !is_id(&span.span_id, 8) {
+            return self.skip(Skip::BadId);
+        }
+        if span.start_ns == 0 {
+            return self.skip(Skip::NoTime);
+        }
+        let start = time_of(span.start_ns);
+        // A clock that is set back in mid-span gives an end before the start.
+        let end = time_of(span.end_ns).max(start);
+        let known = self.rules.keys.find(&span.attributes);
+        if let Some(event) = events::read(&span.name, &span.attributes) {
+            return self.event(event, &known, &span.attributes, start, end);
+        }
+        match dialects::read(
+            &dialects::Sighting { span, known: &known, scope: &self.scope },
+            end - start,
+            &self.rules.privacy,
+        ) {
+            Ok(request) => {
+                let identity = SpanIdentity::of_request(&known, request.dialect);
+                let key = Id::of(&[&span.trace_id, &span.span_id]);
+                self.record(identity, start, key, What::Request(request), &span.attributes);
+            }
+            Err(unread) => {
+                self.sign_of_life(SpanIdentity::of(&known), end);
+                if let Some(skip) = unread {
+                    self.skip(skip);
+                }
+            }
+        }
+    }
+
+    fn log(&mut self, log: &LogRecord) {
+        if log.time_ns == 0 {
+            return self.skip(Skip::NoTime);
+        }
+        let (at, known) = (time_of(log.time_ns), self.rules.keys.find(&log.attributes));
+        // Older SDKs have no event name field, and use an attribute or the body.
+        let older_names =
+            [known.get(Key::EventName), log.body.as_ref()].into_iter().flatten().filter_map(|name| name.text());
+        let mut older_events = older_names.filter_map(|name| events::read(name.as_bytes(), &log.attributes));
+        match events::read(&log.event_name, &log.attributes).or_else(|| older_events.next()) {
+            Some(event) => self.event(event, &known, &log.attributes, at, at),
+            None => {
+                self.sign_of_life(SpanIdentity::of(&known), at);
+                self.skip(Skip::PlainLog);
+            }
+        }
+    }
+
+    fn event(
+        &mut self,
+        event: coroner_lifecycle::Event,
+        known: &Known,
+        attributes: &[Attribute],
+        start: Time,
+        end: Time,
+    ) {
+        let at = if event.name == coroner_lifecycle::EventName::Start { start } else { end };
+        let key = events::key(&event);
+        self.record(SpanIdentity::of(known), at, key, What::Event(Box::new(event)), attributes);
+    }
+
+    fn sign_of_life(&mut self, identity: SpanIdentity, at: Time) {
+        let origin = self.origin(identity, at);
+        // With no identity it is a sign of nobody's life.
+        if !self.export.origins[origin].origin.is_anonymous() {
+            self.export.records.push(Record { origin, at, key: Id(0), what: What::Life, attributes: None });
+        }
+    }
+
+    fn record(&mut self, identity: SpanIdentity, at: Time, key: Id, what: What, attributes: &[Attribute]) {
+        let mut kept = self.resource_extras.clone();
+        kept.extend(self.rules.privacy.kept(attributes));
+        if let What::Event(event) = &what {
+            kept.extend(events::attributes(&event.details));
+        }
+        let attributes = (!kept.is_empty()).then(|| serde_json::Value::from_iter(kept).to_string());
+        let origin = self.origin(identity, at);
+        self.export.records.push(Record { origin, at, key, what, attributes });
+    }
+
+    fn origin(&mut self, mut identity: SpanIdentity, at: Time) -> usize {
+        if let Some(known) = self.origins.get(&identity) {
+            return *known;
+        }
+        if identity.over(&self.resource).is_anonymous() {
+            identity.hour = Some(at.0 / Lapse::minutes(60).0);
+        }
+        *self
+            .origins
+            .entry(identity)
+            .or_insert_with_key(|identity| self.export.add_origin(identity.over(&self.resource)))
+    }
+
+    fn skip(&mut self, skip: Skip) {
+        self.export.skip(Some(&self.resource.service).filter(|service| !service.is_empty()), skip);
+    }
+}
+
+fn time_of(nanoseconds: u64) -> Time {
+    Time((nanoseconds / 1000) as i64)
+}
+
+/// A name that is too long is cut, never refused.
+fn name(text: &str) -> Option<Text> {
+    const LONGEST_NAME: usize = 128;
+    let text = text.trim();
+    (!text.is_empty()).then(|| text[..text.floor_char_boundary(LONGEST_NAME)].into())
+}
+
+pub use events::details_from_json;

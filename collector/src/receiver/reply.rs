@@ -1,0 +1,60 @@
+//! The bodies of OTLP's replies, in both encodings.
+
+use prost::Message;
+use serde_json::json;
+
+use super::{Format, Refusal};
+use crate::otlp::Signal;
+
+pub struct Accepted {
+    pub signal: Signal,
+    pub rejected: u64,
+    pub reasons: String,
+}
+
+/// The three signals' responses have one shape.
+#[derive(Message)]
+struct ExportResponse {
+    #[prost(message, optional, tag = "1")]
+    partial_success: Option<CountAndMessage>,
+}
+
+/// Both `partial_success` and `google.rpc.Status` are a number and a message.
+#[derive(Message)]
+struct CountAndMessage {
+    #[prost(int64, tag = "1")]
+    number: i64,
+    #[prost(string, tag = "2")]
+    message: String,
+}
+
+impl Accepted {
+    pub fn encode(&self, format: Format) -> Vec<u8> {
+        let partial = (self.rejected > 0)
+            .then(|| CountAndMessage { number: self.rejected as i64, message: format!("refused: {}", self.reasons) });
+        let rejected = match self.signal {
+            Signal::Traces => "rejectedSpans",
+            Signal::Logs => "rejectedLogRecords",
+            Signal::Metrics => "rejectedDataPoints",
+        };
+        match (format, partial) {
+            (Format::Protobuf, partial_success) => ExportResponse { partial_success }.encode_to_vec(),
+            (Format::Json, None) => b"{}".to_vec(),
+            (Format::Json, Some(partial)) => {
+                json!({"partialSuccess": {rejected: partial.number.to_string(), "errorMessage": partial.message}})
+                    .to_string()
+                    .into()
+            }
+        }
+    }
+}
+
+impl Refusal {
+    pub(super) fn encode(&self, format: Format) -> Vec<u8> {
+        let status = CountAndMessage { number: self.codes().1 as i64, message: self.to_string() };
+        match format {
+            Format::Protobuf => status.encode_to_vec(),
+            Format::Json => json!({"code": status.number, "message": status.message}).to_string().into(),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! How far the writer is ahead of the judge.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Backlog {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct State {
+    /// The newest batch on disk.
+    pub committed: i64,
+    /// Records on disk that no verdict reflects yet.
+    pub pending: u64,
+    pub stopping: bool,
+}
+
+impl Backlog {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn state(&self) -> State {
+        *self.lock()
+    }
+
+    pub fn pending(&self) -> u64 {
+        self.lock().pending
+    }
+
+    pub fn committed(&self, batch: i64, records: u64) {
+        let mut state = self.lock();
+        state.committed = batch;
+        state.pending += records;
+        self.changed.notify_all();
+    }
+
+    pub fn judged(&self, records: u64) {
+        self.lock().pending -= records;
+    }
+
+    pub fn stop(&self) {
+        self.lock().stopping = true;
+        self.changed.notify_all();
+    }
+
+    pub fn wait_for_work(&self, at_most: Duration) {
+        drop(self.changed.wait_timeout_while(self.lock(), at_most, |state| state.pending == 0 && !state.stopping));
+    }
+
+    pub fn pause(&self, at_most: Duration) {
+        drop(self.changed.wait_timeout_while(self.lock(), at_most, |state| !state.stopping));
+    }
+}

@@ -1,0 +1,204 @@
+//! Observations and their origins, to and from their tables.
+
+use std::sync::Arc;
+
+use coroner_lifecycle::{
+    Bytes, Dialect, ErrorClass, Event, EventName, Failure, Id, Lapse, Method, Observation, Origin, Request, Text, Time,
+    Transport, What,
+};
+use duckdb::arrow::array::{Array, AsArray, StructArray};
+use duckdb::arrow::datatypes::{Int64Type, UInt64Type};
+use duckdb::{Appender, Connection, Params, params};
+
+use super::{IDS, Result, id, id_list, rows, text};
+use crate::read::{Export, Record, details_from_json};
+
+const LIFE: &str = "life";
+
+/// Returns how many rows were added. `written` holds the origins that are known to be stored.
+pub fn append<'a>(
+    connection: &Connection,
+    batch: i64,
+    exports: impl Iterator<Item = &'a Export>,
+    written: &mut foldhash::HashSet<Id>,
+) -> Result<u64> {
+    let (mut observations, mut origins) = (connection.appender("observations")?, connection.appender("origins")?);
+    // Within one batch a row must be unique, since that is how a later repeat is deleted.
+    let mut in_batch = foldhash::HashSet::default();
+    for export in exports {
+        for source in export.origins.iter().filter(|source| written.insert(source.id)) {
+            append_origin(&mut origins, batch, source.id, &source.origin)?;
+        }
+        in_batch.reserve(export.records.len());
+        for record in &export.records {
+            let source = &export.origins[record.origin];
+            if in_batch.insert((source.strand, record.at, record.key)) {
+                append_record(&mut observations, batch, source.strand, source.id, record)?;
+            }
+        }
+    }
+    origins.flush()?;
+    observations.flush()?;
+    Ok(in_batch.len() as u64)
+}
+
+fn append_origin(appender: &mut Appender, batch: i64, id: Id, origin: &Origin) -> duckdb::Result<()> {
+    appender.append_row(params![
+        id.0,
+        batch,
+        origin.service.as_str(),
+        origin.version.as_deref(),
+        origin.client.as_deref(),
+        origin.client_version.as_deref(),
+        origin.instance_id.as_deref(),
+        origin.session_id.as_deref(),
+        origin.machine.map(|machine| machine.0),
+        origin.pid,
+        origin.parent_pid,
+        origin.host_pid,
+        origin.created.as_deref(),
+        origin.os.as_deref(),
+        origin.transport.map(Transport::code),
+        origin.anonymous_hour,
+    ])
+}
+
+fn append_record(appender: &mut Appender, batch: i64, strand: Id, origin: Id, record: &Record) -> duckdb::Result<()> {
+    let (kind, request) = match &record.what {
+        What::Life => (LIFE, None),
+        What::Event(event) => (event.name.code(), None),
+        What::Request(request) => (request.method.code(), Some(request)),
+    };
+    let failure = request.and_then(|request| request.failure.as_deref());
+    appender.append_row(params![
+        batch,
+        strand.0,
+        origin.0,
+        record.at.0,
+        record.key.0,
+        kind,
+        request.map(|request| request.dialect.code()),
+        request.and_then(|request| request.tool.as_deref()),
+        request.map(|request| request.duration.0),
+        request.and_then(|request| request.reply).map(|size| size.0),
+        request.and_then(|request| request.number),
+        request.map(|request| request.failure.is_some()),
+        failure.and_then(|failure| failure.kind.as_deref()),
+        failure.and_then(|failure| failure.fingerprint).map(|hash| hash.0),
+        failure.and_then(|failure| failure.class).map(ErrorClass::code),
+        failure.and_then(|failure| failure.text.as_deref()),
+        record.attributes,
+    ])
+}
+
+pub type Strands = foldhash::HashMap<Id, Vec<Observation>>;
+
+/// The observations that meet an SQL condition, by strand.
+pub fn load(connection: &Connection, condition: &str, params: impl Params) -> Result<Strands> {
+    let mut statement = connection.prepare(&format!("FROM observations WHERE {condition}"))?;
+    drop(statement.query_arrow(params)?);
+    let mut chunks = Vec::new();
+    while let Some(chunk) = statement.step()? {
+        chunks.push(chunk);
+    }
+    let mut wanted = foldhash::HashSet::default();
+    for chunk in &chunks {
+        wanted.extend(chunk.column(2).as_primitive::<UInt64Type>().values().iter().copied().map(Id));
+    }
+    let origins = load_origins(connection, wanted)?;
+    let mut strands = Strands::default();
+    for chunk in chunks {
+        read_chunk(&chunk, &origins, &mut strands);
+    }
+    Ok(strands)
+}
+
+/// Column by column, which is several times faster than asking DuckDB for each value.
+fn read_chunk(chunk: &StructArray, origins: &foldhash::HashMap<Id, Arc<Origin>>, strands: &mut Strands) {
+    let [batch, began_at, duration, number] =
+        [0, 3, 8, 10].map(|index| chunk.column(index).as_primitive::<Int64Type>());
+    let [strand, origin, key, reply, fingerprint] =
+        [1, 2, 4, 9, 13].map(|index| chunk.column(index).as_primitive::<UInt64Type>());
+    let [kind, dialect, tool, error_type, class, error_text, attributes] =
+        [5, 6, 7, 12, 14, 15, 16].map(|index| chunk.column(index).as_string::<i32>());
+    let failed = chunk.column(11).as_boolean();
+    for row in 0..chunk.len() {
+        let text =
+            |column: &duckdb::arrow::array::StringArray| column.is_valid(row).then(|| Text::new(column.value(row)));
+        let what = if let Some((method, dialect)) =
+            Method::from_code(kind.value(row)).zip(Dialect::from_code(dialect.value(row)))
+        {
+            let failure = || Failure {
+                kind: text(error_type),
+                fingerprint: fingerprint.is_valid(row).then(|| Id(fingerprint.value(row))),
+                class: text(class).and_then(|class| ErrorClass::from_code(&class)),
+                text: text(error_text),
+            };
+            What::Request(Request {
+                dialect,
+                method,
+                tool: text(tool),
+                duration: Lapse(duration.value(row)),
+                reply: reply.is_valid(row).then(|| Bytes(reply.value(row))),
+                number: number.is_valid(row).then(|| number.value(row)),
+                failure: failed.value(row).then(|| Box::new(failure())),
+            })
+        } else if let Some(name) = EventName::from_code(kind.value(row)) {
+            What::Event(Box::new(Event { name, details: details_from_json(attributes.value(row)) }))
+        } else {
+            What::Life
+        };
+        let origin = origins.get(&Id(origin.value(row))).cloned().unwrap_or_default();
+        let observation = Observation {
+            at: Time(began_at.value(row)),
+            key: Id(key.value(row)),
+            batch: batch.value(row),
+            origin,
+            what,
+        };
+        strands.entry(Id(strand.value(row))).or_default().push(observation);
+    }
+}
+
+fn load_origins(connection: &Connection, ids: foldhash::HashSet<Id>) -> Result<foldhash::HashMap<Id, Arc<Origin>>> {
+    let found = rows(connection, &format!("FROM origins WHERE id IN {IDS}"), [id_list(ids)], |row| {
+        let origin = Origin {
+            service: text(row, 2)?.unwrap_or_default(),
+            version: text(row, 3)?,
+            client: text(row, 4)?,
+            client_version: text(row, 5)?,
+            instance_id: text(row, 6)?,
+            session_id: text(row, 7)?,
+            machine: id(row, 8)?,
+            pid: row.get(9)?,
+            parent_pid: row.get(10)?,
+            host_pid: row.get(11)?,
+            created: text(row, 12)?,
+            os: text(row, 13)?,
+            transport: text(row, 14)?.and_then(|code| Transport::from_code(&code)),
+            anonymous_hour: row.get(15)?,
+        };
+        Ok((Id(row.get(0)?), Arc::new(origin)))
+    })?;
+    Ok(found.into_iter().collect())
+}
+
+/// Each repeat comes with its strand.
+pub fn delete(connection: &Connection, repeats: &[(Id, Observation)]) -> Result<()> {
+    let Some(oldest) = repeats.iter().map(|(_, repeat)| repeat.batch).min() else { return Ok(()) };
+    let list = |part: fn(&(Id, Observation)) -> u64| id_list(repeats.iter().map(|repeat| Id(part(repeat))));
+    connection.execute(
+        "DELETE FROM observations USING (
+             SELECT unnest(string_split(?, ','))::BIGINT AS b, unnest(string_split(?, ','))::UBIGINT AS s,
+                    unnest(string_split(?, ','))::BIGINT AS t, unnest(string_split(?, ','))::UBIGINT AS k)
+         WHERE batch >= ? AND batch = b AND strand = s AND began_at = t AND key = k",
+        params![
+            list(|(_, repeat)| repeat.batch as u64),
+            list(|(strand, _)| strand.0),
+            list(|(_, repeat)| repeat.at.0 as u64),
+            list(|(_, repeat)| repeat.key.0),
+            oldest
+        ],
+    )?;
+    Ok(())
+}

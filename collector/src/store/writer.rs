@@ -1,0 +1,157 @@
+//! The one thread that adds observations.
+//!
+//! It commits whatever has queued up as one transaction and only then answers the senders, so an
+//! acknowledged record survives `kill -9`. It never reads: repeats are the judge's to remove.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use coroner_lifecycle::{Id, Text};
+use duckdb::{Connection, params};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+use super::{Backlog, Result, Store, observations};
+use crate::read::{Export, Skip};
+
+const MOST_QUEUED_EXPORTS: usize = 4096;
+const MOST_QUEUED_RECORDS: usize = 250_000;
+/// Forgetting an origin only means that its row is written again.
+const MOST_REMEMBERED_ORIGINS: usize = 200_000;
+const SKIPPED_ROWS_BETWEEN_MERGES: usize = 10_000;
+
+#[derive(Debug)]
+pub enum NotStored {
+    QueueFull,
+    WriteFailed,
+}
+
+struct Job {
+    export: Export,
+    stored: oneshot::Sender<()>,
+    _room: OwnedSemaphorePermit,
+}
+
+#[derive(Clone)]
+pub struct Queue {
+    /// None stops the writer.
+    jobs: mpsc::Sender<Option<Job>>,
+    room: Arc<Semaphore>,
+}
+
+impl Queue {
+    pub async fn store(&self, export: Export) -> std::result::Result<(), NotStored> {
+        if export.records.is_empty() && export.skipped.is_empty() {
+            return Ok(());
+        }
+        let records = export.records.len().min(MOST_QUEUED_RECORDS) as u32;
+        let room = Arc::clone(&self.room).try_acquire_many_owned(records).map_err(|_| NotStored::QueueFull)?;
+        let (stored, confirmation) = oneshot::channel();
+        self.jobs.try_send(Some(Job { export, stored, _room: room })).map_err(|_| NotStored::QueueFull)?;
+        confirmation.await.map_err(|_| NotStored::WriteFailed)
+    }
+}
+
+pub struct Writer {
+    queue: Queue,
+    thread: JoinHandle<()>,
+}
+
+impl Writer {
+    pub fn start(store: &Store, backlog: &Arc<Backlog>) -> Result<Self> {
+        let (jobs, inbox) = mpsc::channel(MOST_QUEUED_EXPORTS);
+        let scribe = Scribe {
+            connection: store.connection()?,
+            backlog: Arc::clone(backlog),
+            origins: Default::default(),
+            skipped_rows: SKIPPED_ROWS_BETWEEN_MERGES,
+        };
+        let thread = std::thread::spawn(move || scribe.run(inbox));
+        Ok(Self { queue: Queue { jobs, room: Arc::new(Semaphore::new(MOST_QUEUED_RECORDS)) }, thread })
+    }
+
+    pub fn queue(&self) -> Queue {
+        self.queue.clone()
+    }
+
+    pub fn stop(self) {
+        if self.queue.jobs.blocking_send(None).is_err() || self.thread.join().is_err() {
+            tracing::error!("the writer had stopped early");
+        }
+    }
+}
+
+struct Scribe {
+    connection: Connection,
+    backlog: Arc<Backlog>,
+    origins: foldhash::HashSet<Id>,
+    skipped_rows: usize,
+}
+
+impl Scribe {
+    fn run(mut self, mut inbox: mpsc::Receiver<Option<Job>>) {
+        let mut group = Vec::new();
+        while inbox.blocking_recv_many(&mut group, MOST_QUEUED_EXPORTS) > 0 {
+            let stopping = group.iter().any(Option::is_none);
+            let jobs: Vec<Job> = group.drain(..).flatten().collect();
+            match self.commit(&jobs) {
+                // A sender that has hung up needs no answer.
+                Ok(()) => jobs.into_iter().for_each(|job| _ = job.stored.send(())),
+                Err(error) => {
+                    tracing::error!(%error, "a write failed, and its senders were asked to retry");
+                    self.origins.clear();
+                }
+            }
+            if stopping {
+                return;
+            }
+        }
+    }
+
+    fn commit(&mut self, jobs: &[Job]) -> Result<()> {
+        if self.origins.len() > MOST_REMEMBERED_ORIGINS {
+            self.origins.clear();
+        }
+        let batch = crate::now().0.max(self.backlog.state().committed + 1);
+        let exports = || jobs.iter().map(|job| &job.export);
+        let transaction = self.connection.transaction()?;
+        let records = observations::append(&transaction, batch, exports(), &mut self.origins)?;
+        self.skipped_rows += count_skipped(&transaction, batch, exports())?;
+        if self.skipped_rows > SKIPPED_ROWS_BETWEEN_MERGES {
+            merge_skipped(&transaction)?;
+            self.skipped_rows = 0;
+        }
+        transaction.commit()?;
+        if records > 0 {
+            self.backlog.committed(batch, records);
+        }
+        Ok(())
+    }
+}
+
+fn count_skipped<'a>(connection: &Connection, batch: i64, exports: impl Iterator<Item = &'a Export>) -> Result<usize> {
+    let mut counts: BTreeMap<&(Option<Text>, Skip), u64> = BTreeMap::new();
+    for (key, count) in exports.flat_map(|export| &export.skipped) {
+        *counts.entry(key).or_default() += count;
+    }
+    if !counts.is_empty() {
+        let mut appender = connection.appender("skipped")?;
+        for ((service, skip), count) in &counts {
+            appender.append_row(params![batch, service.as_deref(), skip.is_refusal(), skip.reason(), count])?;
+        }
+        appender.flush()?;
+    }
+    Ok(counts.len())
+}
+
+/// Leaves one row for each hour, service and reason.
+fn merge_skipped(connection: &Connection) -> Result<()> {
+    Ok(connection.execute_batch(
+        "CREATE TEMP TABLE merged AS
+             SELECT max(received_at), service, refused, reason, sum(count) FROM skipped
+             GROUP BY received_at // 3600000000, service, refused, reason;
+         DELETE FROM skipped;
+         INSERT INTO skipped FROM merged;
+         DROP TABLE merged",
+    )?)
+}
