@@ -1,0 +1,10 @@
+//! Charts as server-side SVG. Colours come from the stylesheet, and values show on hover.
+
+mod frame;
+mod lanes;
+mod rates;
+mod survival;
+
+pub use lanes::lanes;
+pub use rates::rates;
+pub use survival::survival;

@@ -1,0 +1,41 @@
+//! Why a page or an API route has no answer.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use coroner_collector::StoreError;
+
+pub struct Failure {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn parameter(name: &str, expected: &str) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, message: format!("The parameter `{name}` must be {expected}.") }
+    }
+
+    pub fn not_found(what: &str) -> Self {
+        Self { status: StatusCode::NOT_FOUND, message: format!("There is no such {what}.") }
+    }
+
+    pub fn internal(error: impl std::fmt::Display) -> Self {
+        tracing::error!(%error, "a query failed");
+        Self {
+            status: StatusCode::INTERNAL_SERVER_ERROR,
+            message: "The query failed. The collector's log has the cause.".into(),
+        }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::internal(error)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.status, Json(serde_json::json!({"error": self.message}))).into_response()
+    }
+}

@@ -1,0 +1,62 @@
+//! The pages and the JSON API. Both read through the collector's queries.
+
+mod api;
+mod charts;
+mod failure;
+mod pages;
+mod params;
+mod words;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
+use axum::response::IntoResponse;
+use coroner_collector::queries::{Queries, Snapshot};
+use failure::Failure;
+use tokio::sync::Semaphore;
+
+/// Queries share the cores with ingest, and each can use them all.
+const CONCURRENT_QUERIES: usize = 4;
+const POLICY: &str =
+    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// What the pages say about this installation.
+pub struct Site {
+    pub grpc: SocketAddr,
+    pub http: SocketAddr,
+    pub simulated: bool,
+}
+
+struct App {
+    queries: Queries,
+    site: Site,
+    readers: Semaphore,
+}
+
+pub fn routes(queries: Queries, site: Site) -> Router {
+    let app = Arc::new(App { queries, site, readers: Semaphore::new(CONCURRENT_QUERIES) });
+    let headers = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    let harden =
+        move |response: axum::response::Response| std::future::ready((headers.clone(), response).into_response());
+    pages::routes().nest("/api/v1", api::routes()).layer(axum::middleware::map_response(harden)).with_state(app)
+}
+
+impl App {
+    async fn read<T: Send + 'static>(
+        self: Arc<Self>,
+        read: impl FnOnce(&Snapshot, &Site) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let _reader = self.readers.acquire().await.map_err(Failure::internal)?;
+        let app = Arc::clone(&self);
+        tokio::task::spawn_blocking(move || read(&app.queries.snapshot()?, &app.site))
+            .await
+            .map_err(Failure::internal)?
+    }
+}

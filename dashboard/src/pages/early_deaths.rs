@@ -1,0 +1,78 @@
+//! After how many calls sessions end.
+
+use coroner_collector::queries::EarlyDeathReport;
+use coroner_lifecycle::Lapse;
+use coroner_lifecycle::stats::{EarlyDeathRow, LastShare, Pattern};
+use maud::{Markup, html};
+
+use super::View;
+use super::layout::{empty, table};
+use crate::failure::Failure;
+use crate::{charts, words};
+
+const FIRST_ROWS: usize = 15;
+const MOST_ROWS: usize = 500;
+const CALL_TICKS: [f64; 10] = [0.0, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 200.0, 1000.0, 100_000.0];
+const AGE_TICKS: [f64; 7] = [0.0, 10.0, 60.0, 600.0, 7200.0, 86_400.0, 2_592_000.0];
+
+pub fn page(view: &View) -> Result<Markup, Failure> {
+    let report = view.data.early_deaths(view.filter)?;
+    let deaths = &report.distribution;
+    if deaths.rows.is_empty() {
+        return Ok(empty("No session has ended yet, so there is nothing to count."));
+    }
+    let (first, rest) = deaths.rows.split_at(deaths.rows.len().min(FIRST_ROWS));
+    let hazards: Vec<_> = first.iter().map(|row| (row.calls.to_string(), row.hazard)).collect();
+    Ok(html! {
+        p.lead { code.badge.finding[matches!(deaths.pattern, Pattern::EarlyExcess | Pattern::HardCap)] { (deaths.pattern) } " " (deaths.explanation) }
+        p.lead { (what_comes_last(&report)) }
+        div.columns {
+            section {
+                h2 { "Endings by number of calls" }
+                (rows(view, "Endings by number of calls", first))
+                @if !rest.is_empty() { details { summary { "Longer sessions" } (rows(view, "Longer sessions", &rest[..rest.len().min(MOST_ROWS)])) } }
+                p.note { "The hazard is the chance that a session ends here, having got this far, with its 95% interval. It leaves out endings known to be healthy. \
+                          The span runs from the first call's start to the last call's start. Health checks are left out." }
+            }
+            section {
+                h2 { "Hazard" }
+                (charts::rates("calls made", "chance of ending", &hazards))
+                h2 { "Survival" }
+                (charts::survival("calls made", &deaths.survival_by_calls, &CALL_TICKS, |calls| calls.to_string()))
+                (charts::survival("age", &report.survival_by_age, &AGE_TICKS, |seconds| Lapse::from_secs_f64(seconds).to_string()))
+            }
+        }
+    })
+}
+
+fn rows(view: &View, label: &str, rows: &[EarlyDeathRow]) -> Markup {
+    let rows = html! {
+        @for row in rows {
+            tr {
+                td.number { (words::count(row.calls)) }
+                td.number { (words::count(row.at_risk)) }
+                td.number { a href=(view.params.link("/sessions", &[("calls", &row.calls.to_string()), ("state", "ended")])) { (words::count(row.ended)) } }
+                td.number { (Lapse::from_secs_f64(row.avg_span_s)) }
+                td.number { (words::share_with_interval(row.hazard)) }
+                td.number { (words::share(row.restarted)) }
+            }
+        }
+    };
+    table(label, &["#Calls", "#At risk", "#Ended", "#Mean span", "#Hazard", "#Restarted"], &rows)
+}
+
+fn what_comes_last(report: &EarlyDeathReport) -> String {
+    let excess = |what: String, last: LastShare| {
+        last.suspect.then(|| format!("{what} ({} times, against {:.0} expected)", last.count, last.expected))
+    };
+    let tools =
+        report.last_tools.iter().filter_map(|tool| excess(words::tool(tool.tool.as_deref()).to_owned(), tool.last));
+    let sizes = report
+        .last_sizes
+        .iter()
+        .filter_map(|size| excess(format!("replies of {}", super::stalls::band_name(size.from_bytes)), size.last));
+    match tools.chain(sizes).collect::<Vec<_>>() {
+        suspects if suspects.is_empty() => "No tool or reply size comes last more often than its use predicts.".into(),
+        suspects => format!("These come last more often than their use predicts: {}.", suspects.join("; ")),
+    }
+}

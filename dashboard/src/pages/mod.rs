@@ -1,0 +1,89 @@
+//! The pages. Every received string goes through maud, which escapes it.
+
+mod early_deaths;
+mod hosts;
+mod layout;
+mod overview;
+mod releases;
+mod respawns;
+mod session;
+mod sessions;
+mod setup;
+mod stalls;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use coroner_collector::queries::{Filter, Snapshot, Status};
+use maud::Markup;
+
+use crate::failure::Failure;
+use crate::params::Params;
+use crate::{App, Site};
+
+/// What a page is drawn from.
+struct View<'a> {
+    data: &'a Snapshot,
+    site: &'a Site,
+    path: &'a str,
+    params: &'a Params,
+    filter: &'a Filter,
+    status: &'a Status,
+}
+
+type Draw = fn(&View) -> Result<Markup, Failure>;
+
+const PAGES: [(&str, &str, Draw); 8] = [
+    ("/", "Overview", overview::page),
+    ("/early-deaths", "Early deaths", early_deaths::page),
+    ("/respawns", "Respawns", respawns::page),
+    ("/stalls", "Stalls and tools", stalls::page),
+    ("/hosts", "Hosts", hosts::page),
+    ("/releases", "Releases", releases::page),
+    ("/sessions", "Sessions", sessions::page),
+    ("/setup", "Set-up", setup::page),
+];
+
+pub fn routes() -> Router<Arc<App>> {
+    let page = |title, draw| get(move |State(app), uri| serve(app, uri, title, draw));
+    let asset = |media_type, body: &'static str| get(move || std::future::ready(([(CONTENT_TYPE, media_type)], body)));
+    let routes =
+        PAGES.into_iter().fold(Router::new(), |routes, (path, title, draw)| routes.route(path, page(title, draw)));
+    routes
+        .route("/sessions/{id}", page("Session", session::page))
+        .route("/assets/style.css", asset("text/css", include_str!("../../assets/style.css")))
+        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
+        .fallback(unknown_path)
+}
+
+async fn serve(app: Arc<App>, uri: Uri, title: &'static str, draw: Draw) -> Response {
+    let page = app.read(move |data, site| {
+        let params = Params::of(&uri);
+        let filter = params.filter()?;
+        let view =
+            View { data, site, path: uri.path(), params: &params, filter: &filter, status: &data.status(&filter)? };
+        layout::page(&view, title, &draw(&view)?)
+    });
+    page.await.map_or_else(|failure| show(&failure), |page| Html(page.into_string()).into_response())
+}
+
+/// An exporter that is pointed at this port must not take a page for an acknowledgement.
+async fn unknown_path(State(app): State<Arc<App>>, method: Method) -> Response {
+    if method == Method::POST {
+        return (
+            StatusCode::NOT_FOUND,
+            format!("This port serves the dashboard. Send OTLP/HTTP to port {}.\n", app.site.http.port()),
+        )
+            .into_response();
+    }
+    show(&Failure::not_found("page"))
+}
+
+fn show(failure: &Failure) -> Response {
+    (failure.status, Html(layout::failure(failure).into_string())).into_response()
+}

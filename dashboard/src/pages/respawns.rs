@@ -1,0 +1,36 @@
+//! Copies that a host replaced and left running.
+
+use coroner_lifecycle::FindingCode::{CatalogFlap, DuplicateInstances, RespawnWithoutReap};
+use maud::{Markup, html};
+
+use super::View;
+use super::layout::empty;
+use crate::failure::Failure;
+use crate::{charts, words};
+
+pub fn page(view: &View) -> Result<Markup, Failure> {
+    let (summary, pile_ups) = (view.data.summary(view.filter)?, view.data.pile_ups(view.filter)?);
+    Ok(html! {
+        div.figures {
+            @for code in [RespawnWithoutReap, CatalogFlap, DuplicateInstances] {
+                a href=(view.params.link("/sessions", &[("finding", code.code())])) {
+                    span { (code) } strong { (words::count(summary.findings.get(&code).copied().unwrap_or_default())) } small { (code.meaning()) }
+                }
+            }
+        }
+        @if pile_ups.is_empty() {
+            (empty("No host has been seen leaving an old copy running. To see that, spans need a machine, a process and its parent pid, and a metrics exporter as a heartbeat."))
+        } @else {
+            p.lead { strong { "What to do: " } (RespawnWithoutReap.advice()) }
+            p.note { "The largest pile-ups. Each bar is a process from its first to its last sign of life, and each mark is a call. Orange copies were left running." }
+        }
+        @for group in &pile_ups {
+            @let newest = group.lanes.last().map(|lane| &lane.session);
+            section.card {
+                h2 { (group.service) " under " (words::host(newest.and_then(|session| session.client.as_deref()))) ": " (words::count(group.left_running)) " left running" }
+                p.note { "Machine " (words::or_dash(newest.and_then(|session| session.machine))) ", host pid " (words::or_dash(newest.and_then(|session| session.host_pid))) }
+                div.scroll tabindex="0" { (charts::lanes(&group.lanes)) }
+            }
+        }
+    })
+}

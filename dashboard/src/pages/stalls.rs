@@ -1,0 +1,74 @@
+//! The chance of ending against reply size, and the tools behind the replies.
+
+use coroner_collector::queries::{HostStalls, Percentiles, ToolStats};
+use coroner_lifecycle::fleet::StallSign;
+use coroner_lifecycle::{Bytes, Lapse, REPLY_BANDS, Reason};
+use maud::{Markup, html};
+
+use super::View;
+use super::layout::{empty, table};
+use crate::failure::Failure;
+use crate::{charts, words};
+
+const MOST_CHARTS: usize = 12;
+
+pub fn page(view: &View) -> Result<Markup, Failure> {
+    let (hosts, tools) = (view.data.stalls(view.filter)?, view.data.tools(view.filter)?);
+    Ok(html! {
+        p.lead { (words::reason(Reason::PipeStall, true)) " " (Reason::PipeStall.meaning()) " " (Reason::PipeStall.advice()) }
+        @if hosts.is_empty() { (empty("No reply sizes have arrived. Set coroner.response.bytes on each call's span, or run the server under coroner-witness.")) }
+        div.cards { @for host in hosts.iter().take(MOST_CHARTS) { (card(view, host)) } }
+        h2 { "Tools" }
+        @if tools.is_empty() { (empty("No call has arrived yet.")) } @else {
+            (table("Tools", &["Tool", "Service", "#Calls", "#Errors", "#Duration p50 / p95 / p99", "#Reply p50 / p95 / p99", "#Last before a death"], &html! { @for tool in &tools { (tool_row(tool)) } }))
+        }
+    })
+}
+
+pub fn band_name(from: Bytes) -> String {
+    match REPLY_BANDS.into_iter().find(|next| *next > from) {
+        Some(next) if from.0 == 0 => format!("under {next}"),
+        Some(next) => format!("{}–{} KiB", from.0 >> 10, next.0 >> 10),
+        None => format!("{from} or more"),
+    }
+}
+
+fn card(view: &View, host: &HostStalls) -> Markup {
+    let sessions = view.params.link(
+        "/sessions",
+        &[("service", &host.service), ("client", host.client.as_deref().unwrap_or_default()), ("reason", "pipe_stall")],
+    );
+    let bars: Vec<_> = host.bands.iter().map(|band| (band_name(band.from_bytes), band.ended)).collect();
+    html! {
+        article.card.half {
+            h2 { (host.service) " under " (words::host(host.client.as_deref())) }
+            p {
+                a href=(sessions) { (words::counted(host.stalls, "stall")) } ". "
+                @match host.sign {
+                    StallSign::Excess => strong { "Sessions end far more often after large replies." },
+                    StallSign::NoExcess => "Large replies show no clear excess of endings.",
+                    StallSign::TooFew => "There are too few large replies to compare.",
+                }
+            }
+            (charts::rates("size of the reply", "ended abruptly after it", &bars))
+        }
+    }
+}
+
+fn tool_row(tool: &ToolStats) -> Markup {
+    let three = |values: Option<Percentiles>, unit: fn(f64) -> String| {
+        words::or_dash(values.map(|values| [values.p50, values.p95, values.p99].map(unit).join(" / ")))
+    };
+    let last = tool.last_before_death;
+    html! {
+        tr {
+            td { (words::tool(tool.tool.as_deref())) }
+            td { (tool.service) }
+            td.number { (words::count(tool.calls)) }
+            td.number { (words::share(tool.errors)) }
+            td.number { (three(tool.duration_ms, |millis| Lapse::from_secs_f64(millis / 1e3).to_string())) }
+            td.number { (three(tool.reply_bytes, |size| Bytes(size as u64).to_string())) }
+            td.number { (words::count(last.count)) @if let Some(ratio) = last.ratio { " " span.badge.death[last.suspect] { (format!("{ratio:.1}× expected")) } } }
+        }
+    }
+}
