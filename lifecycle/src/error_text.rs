@@ -34,18 +34,15 @@ impl ErrorClass {
     }
 }
 
-/// The same for one error in any tool: numbers, ids and the mention of `tool` are left out.
-pub fn fingerprint(text: &str, tool: Option<&str>) -> Id {
+/// The same for one error in any tool: numbers, ids and the SDKs' mention of the tool are left out.
+pub fn fingerprint(text: &str) -> Id {
     let mut shape = String::new();
     let mut previous = "";
     for word in head(text).split_whitespace() {
-        let bare = word.trim_matches(|c: char| !c.is_alphanumeric() && c != '_');
-        let leads_the_text = previous.is_empty() && word.ends_with(':');
-        let names_the_tool = Some(bare) == tool && (leads_the_text || previous.eq_ignore_ascii_case("tool"));
-        if !names_the_tool {
-            shape.push_str(if word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word });
-            shape.push(' ');
-        }
+        let names_the_tool =
+            previous.eq_ignore_ascii_case("tool") && (word.ends_with(':') || word.starts_with(['\'', '"', '`']));
+        shape.push_str(if names_the_tool || word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word });
+        shape.push(' ');
         previous = word;
     }
     Id::of(&[shape.as_bytes()])
@@ -61,13 +58,12 @@ mod tests {
 
     #[test]
     fn one_error_has_one_fingerprint_whatever_the_tool_or_numbers() {
-        let of = |text, tool| fingerprint(text, Some(tool));
         assert_eq!(
-            of("Error calling tool 'read': Lock poisoned (request 17)", "read"),
-            of("Error calling tool 'write': Lock poisoned (request 204)", "write"),
+            fingerprint("Error calling tool 'read': Lock poisoned (request 17)"),
+            fingerprint("Error calling tool 'write': Lock poisoned (request 204)"),
         );
-        assert_eq!(of("Lock poisoned", "Lock"), of("Lock poisoned", "read"));
-        assert_ne!(of("No file named 'a'", "read"), of("No file named 'b'", "read"));
+        assert_eq!(fingerprint("Error executing tool read: gone"), fingerprint("Error executing tool write: gone"));
+        assert_ne!(fingerprint("No file named 'a'"), fingerprint("No file named 'b'"));
     }
 
     #[test]

@@ -1,1 +1,60 @@
-fn main() {}
+//! `coroner-witness`: wraps a stdio MCP server and reports how it really ended.
+//!
+//! It is two processes. The relay is the one that the host started: it passes bytes and signals on,
+//! and writes short notes to a pipe. The companion is detached, so it outlives a kill: it reads the
+//! notes, keeps the journal and uploads. Nothing that the companion does can hold up the relay.
+
+mod companion;
+mod detach;
+mod frames;
+mod note;
+mod options;
+mod platform;
+mod relay;
+mod upload;
+
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Instant, SystemTime};
+
+use clap::Parser;
+use options::Options;
+
+/// What both processes know from before they part.
+struct Launch {
+    options: Options,
+    instance_id: String,
+    /// Notes are timed from this, by a clock that stands still while the machine sleeps.
+    began: Instant,
+    began_at: SystemTime,
+    parent_pid: u32,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let mut id = [0; 16];
+    if options::is_opted_out() || getrandom::fill(&mut id).is_err() {
+        return run_alone(&options);
+    }
+    let launch = Launch {
+        options,
+        instance_id: hex::encode(id),
+        began: Instant::now(),
+        began_at: SystemTime::now(),
+        parent_pid: std::os::unix::process::parent_id(),
+    };
+    match detach::fork_companion(|notes, stdin| companion::run(&launch, notes, stdin)) {
+        Ok(notes) => relay::run(&launch, notes),
+        Err(_) => run_alone(&launch.options),
+    }
+}
+
+fn run_alone(options: &Options) -> ExitCode {
+    relay::cannot_start(options, &options.server().exec())
+}
+
+/// A panic in recording must not stop the other threads.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -13,6 +13,8 @@ use crate::Id;
 
 /// One in a hundred, two-sided. A release is looked at many times, so 5% would often mislead.
 const DECISIVE: f64 = 2.576;
+/// A machine with more sessions than this weighs as if it had this many.
+const MOST_SESSIONS_PER_MACHINE: u64 = 5;
 
 /// One machine's ended sessions in one group and stratum.
 #[derive(Clone, Copy, Debug)]
@@ -41,28 +43,43 @@ pub struct Difference {
     pub sessions_compared: u64,
 }
 
+/// Sessions and deaths on one side of a stratum, with each machine's weight capped.
+#[derive(Clone, Copy, Default)]
+struct Weighted {
+    sessions: f64,
+    deaths: f64,
+}
+
+impl Tally {
+    fn weighted(&self) -> Weighted {
+        let sessions = self.deaths.total.min(MOST_SESSIONS_PER_MACHINE) as f64;
+        Weighted { sessions, deaths: sessions * self.deaths.share().unwrap_or_default() }
+    }
+}
+
 pub fn compare(group: &[Tally], baseline: &[Tally]) -> Difference {
     let sides = || group.iter().map(|tally| (0, tally)).chain(baseline.iter().map(|tally| (1, tally)));
-    let mut strata: BTreeMap<Id, [Rate; 2]> = BTreeMap::new();
+    let mut strata: BTreeMap<Id, [Weighted; 2]> = BTreeMap::new();
     for (side, tally) in sides() {
-        let rates = strata.entry(tally.stratum).or_default();
-        rates[side] = rates[side] + tally.deaths;
+        let sum = &mut strata.entry(tally.stratum).or_default()[side];
+        sum.sessions += tally.weighted().sessions;
+        sum.deaths += tally.weighted().deaths;
     }
-    strata.retain(|_, rates| rates.iter().all(|rate| rate.total > 0));
-    let sessions_compared = strata.values().flatten().map(|rate| rate.total).sum();
+    strata.retain(|_, both| both.iter().all(|side| side.sessions > 0.0));
+    let shared = || sides().filter_map(|(side, tally)| Some((side, tally, strata.get(&tally.stratum)?)));
+    let sessions_compared = shared().map(|(_, tally, _)| tally.deaths.total).sum();
     if strata.is_empty() {
         return Difference { verdict: Change::TooEarly, difference: None, low: None, high: None, sessions_compared };
     }
 
-    let weight =
-        |[ours, theirs]: &[Rate; 2]| ours.total as f64 * theirs.total as f64 / (ours.total + theirs.total) as f64;
+    let weight = |[ours, theirs]: &[Weighted; 2]| ours.sessions * theirs.sessions / (ours.sessions + theirs.sessions);
     let total_weight: f64 = strata.values().map(weight).sum();
     // Each machine's part in the difference, measured from the rate that both sides would share.
     let mut parts: BTreeMap<Id, f64> = BTreeMap::new();
-    for (side, tally) in sides() {
-        let Some(rates) = strata.get(&tally.stratum) else { continue };
-        let expected = tally.deaths.total as f64 * (rates[0] + rates[1]).share().unwrap_or_default();
-        let part = (tally.deaths.hits as f64 - expected) / rates[side].total as f64 * weight(rates) / total_weight;
+    for (side, tally, both) in shared() {
+        let common_rate = (both[0].deaths + both[1].deaths) / (both[0].sessions + both[1].sessions);
+        let excess = tally.weighted().deaths - tally.weighted().sessions * common_rate;
+        let part = excess / both[side].sessions * weight(both) / total_weight;
         *parts.entry(tally.machine).or_default() += if side == 0 { part } else { -part };
     }
     let difference: f64 = parts.values().sum();

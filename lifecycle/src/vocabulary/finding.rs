@@ -41,7 +41,9 @@ impl FindingCode {
             Self::CallToDeadServer => "A client or bridge kept calling a server that was not running.",
             Self::OrphanAlive => "The server kept running after its host went or its stdin closed.",
             Self::CallStuck => "A call stayed open far longer than its tool usually takes.",
-            Self::StdoutNoise => "The server wrote something other than JSON to stdout, and this host put up with it.",
+            Self::StdoutNoise => {
+                "The server wrote something other than JSON-RPC to stdout, and this host put up with it."
+            }
             Self::MemoryGrowth => "The server's memory kept rising.",
         }
     }

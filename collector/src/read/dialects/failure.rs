@@ -7,7 +7,7 @@ use coroner_lifecycle::{ErrorClass, Failure, Text, fingerprint};
 use super::{Key, Privacy, Sighting};
 use crate::otlp::Value;
 
-pub fn read(sighting: &Sighting, tool: Option<&str>, result: Option<&Value>, privacy: &Privacy) -> Option<Failure> {
+pub fn read(sighting: &Sighting, result: Option<&Value>, privacy: &Privacy) -> Option<Failure> {
     let known = sighting.known;
     let failed = sighting.span.failed
         || known.name(Key::ErrorType).is_some()
@@ -27,10 +27,9 @@ pub fn read(sighting: &Sighting, tool: Option<&str>, result: Option<&Value>, pri
         .text(Key::ErrorClass)
         .and_then(|class| ErrorClass::from_code(&class))
         .or_else(|| ErrorClass::of(kind.as_deref(), described.as_deref()));
-    let declared =
-        known.text(Key::ErrorFingerprint).map(|hash| hash.parse().unwrap_or_else(|_| fingerprint(&hash, None)));
+    let declared = known.text(Key::ErrorFingerprint).map(|hash| hash.parse().unwrap_or_else(|_| fingerprint(&hash)));
     Some(Failure {
-        fingerprint: declared.or_else(|| Some(fingerprint(&described?, tool))),
+        fingerprint: declared.or_else(|| Some(fingerprint(&described?))),
         // A complaint about arguments quotes them.
         text: message
             .filter(|_| class != Some(ErrorClass::BadRequest))

@@ -46,7 +46,7 @@ pub fn read(sighting: &Sighting, duration: Lapse, privacy: &Privacy) -> Result<R
         duration,
         reply: declared.or_else(|| Some(reading.result?.size()? as u64)).map(Bytes),
         number: known.integer(Key::RequestId),
-        failure: failure::read(sighting, tool.as_deref(), reading.result, privacy).map(Box::new),
+        failure: failure::read(sighting, reading.result, privacy).map(Box::new),
         tool,
     })
 }

@@ -12,7 +12,7 @@ pub(super) fn rule(teardown: &Teardown) -> Option<Ending> {
         return None;
     }
     let what = match fault {
-        Fault::NonJson => "a line on stdout that is not JSON",
+        Fault::NonJson => "a line on stdout that is not JSON-RPC",
         Fault::UnknownReplyId => "a reply to no open request",
         Fault::LateProgress => "progress for a request that it had already answered",
         Fault::HalfFrame => return None,

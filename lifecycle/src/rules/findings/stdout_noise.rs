@@ -4,7 +4,7 @@ use crate::facts::Course;
 use crate::{Confidence, Fault, Finding, FindingCode};
 
 pub(super) fn rule(course: &Course) -> Option<Finding> {
-    let evidence = "The server wrote a line to stdout that is not JSON, and the host went on sending requests.";
+    let evidence = "The server wrote a line to stdout that is not JSON-RPC, and the host went on sending requests.";
     course
         .tolerated
         .contains(&Fault::NonJson)

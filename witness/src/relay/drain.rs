@@ -1,0 +1,33 @@
+//! After the server's exit, passes on what it wrote and the host has not been given yet.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::park_timeout;
+use std::time::{Duration, Instant};
+
+use super::pump::Pump;
+use crate::platform::readable_bytes;
+
+const LOOK_AGAIN: Duration = Duration::from_millis(10);
+/// When a child of the server keeps a pipe open, no EOF says that the output is complete.
+const SETTLE: Duration = Duration::from_millis(20);
+/// A server that is killed in mid-write does not wait for its reader, so neither does the witness for long.
+const STUCK: Duration = Duration::from_millis(200);
+
+pub fn outputs(pumps: [&Pump; 2], is_hurried: impl Fn() -> bool) {
+    let owed = pumps.map(|pump| readable_bytes(pump.source) + pump.read.load(SeqCst));
+    let written = || pumps.map(|pump| pump.written.load(SeqCst));
+    let exited = Instant::now();
+    let mut progress = (written(), exited);
+    loop {
+        let is_done = |index: usize| {
+            pumps[index].finished.load(SeqCst) || (written()[index] >= owed[index] && exited.elapsed() >= SETTLE)
+        };
+        if written() != progress.0 {
+            progress = (written(), Instant::now());
+        }
+        if (is_done(0) && is_done(1)) || (is_hurried() && progress.1.elapsed() >= STUCK) {
+            return;
+        }
+        park_timeout(LOOK_AGAIN);
+    }
+}

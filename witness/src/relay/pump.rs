@@ -1,0 +1,80 @@
+//! Copies one stream, unchanged, and keeps count of how far it has got.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::thread::Thread;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::{read, write};
+
+const BUFFER: usize = 64 << 10;
+
+pub struct Pump<'a> {
+    pub source: BorrowedFd<'a>,
+    pub sink: BorrowedFd<'a>,
+    /// Offsets into the stream.
+    pub read: AtomicU64,
+    pub written: AtomicU64,
+    pub line_end: AtomicU64,
+    pub finished: AtomicBool,
+}
+
+impl<'a> Pump<'a> {
+    pub fn new(source: BorrowedFd<'a>, sink: BorrowedFd<'a>) -> Self {
+        Self { source, sink, read: 0.into(), written: 0.into(), line_end: 0.into(), finished: false.into() }
+    }
+
+    /// Returns true at the source's end. If the sink closes first, the source is closed, so that
+    /// its writer gets the broken pipe that it would have got. After a panic, `look` is not called again.
+    pub fn run(&self, watcher: Option<&Thread>, mut look: impl FnMut(&[u8])) -> bool {
+        let (mut buffer, mut looking) = (vec![0; BUFFER], true);
+        let reached_eof = loop {
+            let Ok(length @ 1..) = patiently(self.source, PollFlags::POLLIN, || read(self.source, &mut buffer)) else {
+                break true;
+            };
+            let chunk = &buffer[..length];
+            let offset = self.read.fetch_add(length as u64, SeqCst);
+            if let Some(newline) = memchr::memrchr(b'\n', chunk) {
+                self.line_end.store(offset + newline as u64 + 1, SeqCst);
+            }
+            looking = looking && catch_unwind(AssertUnwindSafe(|| look(chunk))).is_ok();
+            watcher.inspect(|watcher| watcher.unpark());
+            if self.write_all(chunk).is_err() {
+                hang_up(self.source);
+                break false;
+            }
+        };
+        self.finished.store(true, SeqCst);
+        reached_eof
+    }
+
+    fn write_all(&self, mut chunk: &[u8]) -> nix::Result<()> {
+        while !chunk.is_empty() {
+            let length = patiently(self.sink, PollFlags::POLLOUT, || write(self.sink, chunk))?;
+            self.written.fetch_add(length as u64, SeqCst);
+            chunk = &chunk[length..];
+        }
+        Ok(())
+    }
+}
+
+pub fn hang_up(descriptor: BorrowedFd) {
+    crate::detach::hang_up(descriptor.as_raw_fd());
+}
+
+/// A host may hand over descriptors that do not block, and their mode is the host's to keep.
+fn patiently(
+    descriptor: BorrowedFd,
+    ready: PollFlags,
+    mut attempt: impl FnMut() -> nix::Result<usize>,
+) -> nix::Result<usize> {
+    loop {
+        match attempt() {
+            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(descriptor, ready)], PollTimeout::NONE),
+            Err(Errno::EINTR) => {}
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! This session's unsent records, in memory and mirrored in its journal.
+//!
+//! Uploads come from memory, so a full disk loses nothing while the collector is reachable.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
+
+use coroner_lifecycle::{EventName, Id};
+use serde_json::Value;
+
+use super::journal::{self, FORMAT, Header, Journal, Record};
+use super::{BATCH, resource};
+use crate::{Launch, locked};
+
+/// Beyond this, old heartbeats are dropped first, and then the oldest of the rest.
+const MOST_BYTES: usize = 2 << 20;
+/// The journal is rewritten when this much of it has been acknowledged.
+const MOST_STALE_BYTES: usize = 64 << 10;
+/// With the watch on the host, this keeps the companion's life after the end under 15 s.
+const LAST_UPLOAD: Duration = Duration::from_secs(8);
+
+pub struct Spool {
+    folder: Option<PathBuf>,
+    session: String,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+struct Unsent {
+    number: u64,
+    is_heartbeat: bool,
+    line: Box<str>,
+}
+
+struct State {
+    header: Header,
+    unsent: VecDeque<Unsent>,
+    bytes: usize,
+    /// In the journal only.
+    reserve: Option<String>,
+    journal: Option<Journal>,
+    closing: bool,
+    uploading: bool,
+}
+
+impl Spool {
+    pub fn open(launch: &Launch, host_pid: Option<u32>) -> Self {
+        let service = Id::of(&[launch.options.service.as_bytes()]);
+        let folder = launch.options.state_folder().map(|state| state.join(service.to_string()));
+        folder.as_deref().inspect(|folder| journal::prune(folder));
+        let header = Header { format: FORMAT, resource: resource::describe(launch, host_pid) };
+        let state = State {
+            header,
+            unsent: VecDeque::new(),
+            bytes: 0,
+            reserve: None,
+            journal: None,
+            closing: false,
+            uploading: true,
+        };
+        let spool =
+            Self { folder, session: launch.instance_id.clone(), state: Mutex::new(state), changed: Condvar::new() };
+        spool.rewrite(&mut locked(&spool.state));
+        spool
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    /// Adds a resource attribute, unless it is set already.
+    pub fn describe(&self, key: &str, value: Value) {
+        let mut state = locked(&self.state);
+        if !state.header.resource.contains_key(key) {
+            state.header.resource.insert(key.to_owned(), value);
+            self.rewrite(&mut state);
+        }
+    }
+
+    pub fn add(&self, record: &Record) {
+        let (line, mut state) = (journal::line(record), locked(&self.state));
+        state.append(&line);
+        state.bytes += line.len();
+        state.unsent.push_back(Unsent {
+            number: record.number,
+            is_heartbeat: record.name == EventName::Heartbeat.code(),
+            line: line.into(),
+        });
+        if state.bytes > MOST_BYTES {
+            state.make_room();
+            self.rewrite(&mut state);
+        }
+        if matches!(state.unsent.len(), 1 | BATCH) {
+            self.changed.notify_all();
+        }
+    }
+
+    /// A record for a later run to send, should this one never write a better one.
+    pub fn keep_in_reserve(&self, record: &Record) {
+        let (line, mut state) = (journal::line(record), locked(&self.state));
+        state.append(&line);
+        state.reserve = Some(line);
+    }
+
+    fn rewrite(&self, state: &mut State) {
+        let Some(folder) = &self.folder else { return };
+        let header = journal::line(&state.header);
+        let lines = [header.as_str()]
+            .into_iter()
+            .chain(state.reserve.as_deref())
+            .chain(state.unsent.iter().map(|unsent| &*unsent.line));
+        if let Ok(journal) = Journal::write(folder, &self.session, lines) {
+            state.journal = Some(journal);
+        }
+    }
+
+    /// Returns whether the session has ended.
+    pub(super) fn wait_for_records(&self, gather: Duration) -> bool {
+        drop(self.changed.wait_while(locked(&self.state), |state| state.unsent.is_empty() && !state.closing));
+        drop(
+            self.changed
+                .wait_timeout_while(locked(&self.state), gather, |state| state.unsent.len() < BATCH && !state.closing),
+        );
+        locked(&self.state).closing
+    }
+
+    /// Returns whether the session has ended.
+    pub(super) fn back_off(&self, pause: Duration) -> bool {
+        drop(self.changed.wait_timeout_while(locked(&self.state), pause, |state| !state.closing));
+        locked(&self.state).closing
+    }
+
+    pub(super) fn oldest(&self, most: usize) -> Option<(Header, Vec<Record>)> {
+        let state = locked(&self.state);
+        let records: Vec<_> =
+            state.unsent.iter().take(most).filter_map(|unsent| serde_json::from_str(&unsent.line).ok()).collect();
+        (!records.is_empty()).then(|| (state.header.clone(), records))
+    }
+
+    pub(super) fn acknowledge(&self, through: u64) {
+        let mut state = locked(&self.state);
+        while let Some(sent) = state.unsent.pop_front_if(|unsent| unsent.number <= through) {
+            state.bytes -= sent.line.len();
+        }
+        if state.journal.as_ref().is_some_and(|journal| journal.length > 2 * state.bytes + MOST_STALE_BYTES) {
+            self.rewrite(&mut state);
+        }
+    }
+
+    /// The companion has no stderr, so this is where a maintainer finds out why nothing arrives.
+    pub(super) fn report(&self, error: Option<&anyhow::Error>) {
+        let Some(path) = self.folder.as_ref().map(|folder| folder.join("last-error.txt")) else { return };
+        _ = match error {
+            Some(error) => journal::private_file(&path).and_then(|mut file| writeln!(file, "{error:#}")),
+            None => std::fs::remove_file(path),
+        };
+    }
+
+    pub(super) fn stop_uploading(&self) {
+        locked(&self.state).uploading = false;
+        self.changed.notify_all();
+    }
+
+    /// Gives the uploader a little time, and leaves the journal behind only if something is unsent.
+    pub fn close(&self) {
+        locked(&self.state).closing = true;
+        self.changed.notify_all();
+        drop(self.changed.wait_timeout_while(locked(&self.state), LAST_UPLOAD, |state| state.uploading));
+        let mut state = locked(&self.state);
+        if state.unsent.is_empty() {
+            state.journal.take().into_iter().for_each(Journal::delete);
+        }
+    }
+}
+
+impl State {
+    fn append(&mut self, line: &str) {
+        if let Some(journal) = &mut self.journal {
+            _ = journal.append(line);
+        }
+    }
+
+    /// The start stays, since it says when the session began.
+    fn make_room(&mut self) {
+        let newest = self.unsent.back().map_or(0, |unsent| unsent.number);
+        for heartbeats_only in [true, false] {
+            self.unsent.retain(|unsent| {
+                let goes = self.bytes > MOST_BYTES * 3 / 4
+                    && (unsent.is_heartbeat || !heartbeats_only)
+                    && ![1, newest].contains(&unsent.number);
+                self.bytes -= if goes { unsent.line.len() } else { 0 };
+                !goes
+            });
+        }
+    }
+}
