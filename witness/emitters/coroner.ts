@@ -1,0 +1,246 @@
+/**
+ * Reports a stdio MCP server's life to mcp-coroner from inside its process. Copy this file, and:
+ *
+ *     await server.connect(observe(new StdioServerTransport(), { service: "my-server" }));
+ *
+ * It sends no argument, result or error text. It honours the OTEL_* variables and DO_NOT_TRACK.
+ */
+import { execFileSync } from "node:child_process";
+import { createHash, randomUUID } from "node:crypto";
+import { basename } from "node:path";
+import { type Attributes, SpanKind, SpanStatusCode } from "@opentelemetry/api";
+import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-proto";
+import { detectResources, envDetector, hostDetector, resourceFromAttributes } from "@opentelemetry/resources";
+import { AlwaysOnSampler, BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+
+export interface Options {
+  service: string;
+  version?: string;
+  /** An OTLP/HTTP base URL. By default, OTEL_EXPORTER_OTLP_ENDPOINT. */
+  endpoint?: string;
+  heartbeatMs?: number;
+}
+
+/** What is used of a transport, which is the same in versions 1 and 2 of the SDK. */
+interface Transport {
+  start(): Promise<void>;
+  send(message: never, ...rest: never[]): Promise<void>;
+  onmessage?: ((message: never, ...rest: never[]) => void) | undefined;
+}
+
+interface Peer {
+  name?: string;
+  version?: string;
+}
+
+interface Message {
+  id?: string | number;
+  method?: string;
+  params?: { name?: string; requestId?: string | number; clientInfo?: Peer; _meta?: Record<string, unknown> };
+  result?: { isError?: boolean; content?: { text?: string }[] };
+  error?: { code?: number; message?: string };
+}
+
+interface OpenRequest {
+  method: string;
+  tool: string | undefined;
+  began: number;
+}
+
+/** Shorter than the grace that hosts give before SIGKILL. */
+const FLUSH_MS = 1000;
+const LAUNCHERS = /^(npx|npm|pnpm|yarn|bunx|uvx?|env|disclaimer|coroner-witness)( |$)|^(ba|da|z)?sh -\w*c /;
+const STOP_SIGNALS = ["SIGHUP", "SIGINT", "SIGTERM"] as const;
+
+const isOptedOut =
+  /^(1|true)$/i.test(process.env.DO_NOT_TRACK ?? "") || /^true$/i.test(process.env.OTEL_SDK_DISABLED ?? "");
+
+// An OpenTelemetry SDK that starts after this import picks the id up, so its spans join the session.
+if (!isOptedOut && !process.env.OTEL_RESOURCE_ATTRIBUTES?.includes("coroner.instance.id=")) {
+  const own = `coroner.instance.id=${randomUUID()}`;
+  process.env.OTEL_RESOURCE_ATTRIBUTES = [process.env.OTEL_RESOURCE_ATTRIBUTES, own].filter(Boolean).join(",");
+}
+
+export function observe<T extends Transport>(transport: T, options: Options): T {
+  if (isOptedOut) return transport;
+  const session = new Session(options);
+  const tapped: Transport = transport;
+  const [start, send] = [tapped.start.bind(tapped), tapped.send.bind(tapped)];
+  tapped.start = () => {
+    const deliver = tapped.onmessage;
+    tapped.onmessage = (message, ...rest) => {
+      harmlessly(() => session.received(message));
+      deliver?.(message, ...rest);
+    };
+    return start();
+  };
+  tapped.send = (message, ...rest) => {
+    harmlessly(() => session.replying(message));
+    return session.writing(send(message, ...rest));
+  };
+  return transport;
+}
+
+class Session {
+  private readonly provider: BasicTracerProvider;
+  private readonly hostPid = findHost();
+  private readonly open = new Map<string | number, OpenRequest>();
+  private readonly writes = new Set<{ began: number }>();
+  private client: Peer = {};
+  private requests = 0;
+  private replies = 0;
+  private ended = false;
+
+  constructor({ service, version, endpoint, heartbeatMs = 30_000 }: Options) {
+    const own = { "service.name": service, "service.version": version, "process.pid": process.pid };
+    const parents = { "process.parent_pid": process.ppid, "coroner.host.pid": this.hostPid };
+    const url = endpoint && `${endpoint.replace(/\/$/, "")}/v1/traces`;
+    const exporter = new OTLPTraceExporter({ ...(url ? { url } : {}), timeoutMillis: FLUSH_MS });
+    this.provider = new BasicTracerProvider({
+      resource: detectResources({ detectors: [hostDetector, envDetector] }).merge(
+        resourceFromAttributes({ ...own, ...parents }),
+      ),
+      sampler: new AlwaysOnSampler(),
+      spanProcessors: [new BatchSpanProcessor(exporter, { scheduledDelayMillis: 250 })],
+    });
+    const interval = { "coroner.heartbeat.interval_ms": heartbeatMs };
+    this.record("coroner.start", interval);
+    setInterval(() => {
+      const health = { "coroner.memory.bytes": process.memoryUsage.rss(), "coroner.host.alive": isAlive(this.hostPid) };
+      this.record("coroner.heartbeat", { ...interval, ...health, ...this.state() });
+    }, heartbeatMs).unref();
+    this.watchForTheEnd();
+  }
+
+  private watchForTheEnd(): void {
+    process.stdin.prependOnceListener("end", () => void this.end({ "coroner.stop": "eof" }));
+    process.once("beforeExit", (code) => void (this.ended || this.end({ "coroner.exit.code": code })));
+    for (const signal of STOP_SIGNALS) {
+      process.prependOnceListener(signal, () => {
+        const isHandled = process.listenerCount(signal) > 0;
+        // Listening has switched off the default action, which is to die of the signal.
+        void this.end({ "coroner.stop": "signal", "coroner.signal": signal }).then(
+          () => isHandled || process.kill(process.pid, signal),
+        );
+      });
+    }
+  }
+
+  private async end(cause: Attributes): Promise<void> {
+    this.record(this.ended ? "coroner.stop" : "coroner.end", { ...cause, ...this.state() });
+    this.ended = true;
+    const deadline = new Promise((resolve) => setTimeout(resolve, FLUSH_MS).unref());
+    await Promise.race([this.provider.forceFlush().catch(() => {}), deadline]);
+  }
+
+  received({ id, method, params }: Message): void {
+    if (method === "notifications/cancelled" && params?.requestId !== undefined) {
+      this.finish(params.requestId, { "error.type": "cancelled" });
+    } else if (method !== undefined && id !== undefined) {
+      this.client =
+        params?.clientInfo ??
+        (params?._meta?.["io.modelcontextprotocol/clientInfo"] as Peer | undefined) ??
+        this.client;
+      this.requests += 1;
+      this.open.set(id, { method, tool: method === "tools/call" ? params?.name : undefined, began: Date.now() });
+    }
+  }
+
+  replying(message: Message): void {
+    const { id, method, result, error } = message;
+    if (id === undefined || method !== undefined || !this.open.has(id)) return;
+    const kind = error ? String(error.code) : result?.isError ? "tool_error" : undefined;
+    const text = kind && (error?.message ?? result?.content?.[0]?.text);
+    this.replies += 1;
+    this.finish(id, {
+      "coroner.response.bytes": Buffer.byteLength(JSON.stringify(message)),
+      "error.type": kind,
+      "coroner.error.fingerprint": text ? fingerprint(text) : undefined,
+    });
+  }
+
+  writing(write: Promise<void>): Promise<void> {
+    const pending = { began: Date.now() };
+    this.writes.add(pending);
+    return write.finally(() => this.writes.delete(pending));
+  }
+
+  private finish(id: string | number, outcome: Attributes): void {
+    const request = this.open.get(id);
+    if (!request) return;
+    this.open.delete(id);
+    const { method, tool, began } = request;
+    const attributes = {
+      "mcp.method.name": method,
+      "gen_ai.tool.name": tool,
+      "jsonrpc.request.id": String(id),
+      "network.transport": "pipe",
+    };
+    this.record(tool ? `${method} ${tool}` : method, { ...attributes, ...outcome }, began);
+  }
+
+  private state(): Attributes {
+    const requests = [...this.open.values()];
+    const oldest = requests.find((request) => request.tool) ?? requests[0];
+    const [write] = this.writes;
+    return {
+      "coroner.requests": this.requests,
+      "coroner.replies": this.replies,
+      "coroner.open.method": oldest?.method,
+      "coroner.open.tool": oldest?.tool,
+      "coroner.open.ms": oldest && Date.now() - oldest.began,
+      "coroner.blocked.ms": write && Date.now() - write.began,
+      "coroner.blocked.bytes": write && process.stdout.writableLength,
+    };
+  }
+
+  private record(name: string, own: Attributes, startTime = Date.now()): void {
+    const common = {
+      "coroner.observer": "process",
+      "mcp.client.name": this.client.name,
+      "mcp.client.version": this.client.version,
+    };
+    const kind = own["mcp.method.name"] ? SpanKind.SERVER : SpanKind.INTERNAL;
+    const span = this.provider
+      .getTracer("coroner")
+      .startSpan(name, { kind, startTime, root: true, attributes: { ...own, ...common } });
+    if (own["error.type"]) span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end(Date.now());
+  }
+}
+
+/** The first ancestor that is no launcher. Without `ps`, as on Windows, it is not known. */
+function findHost(): number | undefined {
+  try {
+    for (let pid = process.ppid; pid > 1; ) {
+      const line = execFileSync("ps", ["-o", "ppid=", "-o", "args=", "-p", String(pid)], {
+        encoding: "utf8",
+        stdio: ["ignore", "pipe", "ignore"],
+      });
+      const [parent, program = "", ...rest] = line.trim().split(/\s+/);
+      if (!LAUNCHERS.test([basename(program), ...rest].join(" "))) return pid;
+      pid = Number(parent);
+    }
+  } catch {}
+  return undefined;
+}
+
+function isAlive(pid: number | undefined): boolean | undefined {
+  try {
+    return pid === undefined ? undefined : process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code !== "ESRCH";
+  }
+}
+
+/** The same for one error in any tool: numbers, ids and the mention of the tool are left out. */
+function fingerprint(text: string): string {
+  const shape = text.slice(0, 1024).replace(/\btool (\S+:|['"`]\S+)|\S*\d\S*/gi, "#");
+  return createHash("sha256").update(shape).digest("hex").slice(0, 16);
+}
+
+function harmlessly(record: () => void): void {
+  try {
+    record();
+  } catch {}
+}
