@@ -25,13 +25,16 @@ run: build
 demo: build
 	$(TARGET)/release/coroner demo $(ARGS)
 
+# Most end-to-end tests spend their time waiting, so more run at once than there are cores.
+test: export RUST_TEST_THREADS ?= 6
 test: $(LIBRARY) peers
 	cargo test $(FLAGS) --no-fail-fast $(ARGS)
 
 lint: $(LIBRARY) peers
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
-	cd $(PEERS) && npx tsc && npx biome check --error-on-warnings . ../../witness/emitters
+	cd $(PEERS) && npx tsc --noEmit
+	$(PEERS)/node_modules/.bin/biome check --error-on-warnings
 	$(PEERS)/.venv/bin/ruff check $(PEERS) witness
 	$(PEERS)/.venv/bin/ruff format --check $(PEERS) witness
 	$(PEERS)/.venv/bin/mypy --strict witness/emitters

@@ -1,0 +1,81 @@
+//! Chromium opens each page.
+
+use std::io::BufRead;
+use std::sync::Arc;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const PAGES: [&str; 8] = ["/", "/early-deaths", "/respawns", "/stalls", "/hosts", "/releases", "/sessions", "/setup"];
+
+/// Every page, and one for each of `sessions`. None may have a fault or an element that was injected.
+fn browse(coroner: &Coroner, sessions: &[Value]) -> Value {
+    let own = sessions.iter().map(|session| format!("/sessions/{}", session["id"].as_str().unwrap()));
+    let output = peer("node").args(["browser.mjs", &coroner.ui]).args(PAGES).args(own).output().unwrap();
+    let pages: Value = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    assert_eq!(pages.as_object().unwrap().len(), PAGES.len() + sessions.len());
+    for (path, page) in pages.as_object().unwrap() {
+        assert_eq!(json!([page["faults"], page["injected"]]), json!([[], 0]), "{path}");
+    }
+    pages
+}
+
+#[track_caller]
+fn assert_shows(page: &Value, phrase: &str) {
+    assert!(page["text"].as_str().unwrap().contains(phrase), "{phrase:?} is not in {}", page["text"]);
+}
+
+#[test]
+fn the_demo_shows_what_was_planted_and_leaves_nothing_behind() {
+    let folder = Arc::new(tempfile::TempDir::new().unwrap());
+    let mut coroner = Coroner::run(command("demo").env("TMPDIR", folder.path()), folder.clone());
+    assert!((&mut coroner.output).lines().next().unwrap().unwrap().contains("simulated sessions"));
+    let stall = coroner.sessions("reason=pipe_stall").remove(0);
+    let pages = browse(&coroner, std::slice::from_ref(&stall));
+    for (path, charts, phrase) in [
+        ("/", 0, "This fleet is simulated"),
+        ("/", 0, "respawn_without_reap"),
+        ("/early-deaths", 3, "Mean span"),
+        ("/respawns", 8, "under cedar-cli: 4 left running"),
+        ("/stalls", 4, "Sessions end far more often after large replies"),
+        ("/hosts", 0, "birch-ide\tIdle time\t10 min"),
+        ("/releases", 0, "against 1.4.0"),
+        ("/sessions", 0, "Older sessions"),
+        (&format!("/sessions/{}", stall["id"].as_str().unwrap()), 0, "Owner: host"),
+    ] {
+        assert_shows(&pages[path], phrase);
+        assert_eq!(pages[path]["charts"], charts, "{path}");
+    }
+    coroner.stop(Signal::SIGINT);
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn with_no_data_the_overview_shows_the_settings_to_paste() {
+    let coroner = Coroner::start();
+    assert_shows(&browse(&coroner, &[])["/"], &format!("\"OTEL_EXPORTER_OTLP_ENDPOINT\": \"{}\"", coroner.http));
+}
+
+#[test]
+fn markup_in_received_strings_stays_text() {
+    let markup = "\"'><img id=injected src=x><script>alert(1)</script>";
+    let coroner = Coroner::start();
+    let copy = |name: &str| {
+        let keys = ["service.name", "mcp.client.name", "mcp.client.version", "mcp.session.id"];
+        keys.iter()
+            .fold(process(&format!("{name}{markup}"), "m"), |copy, key| copy.with(key, markup))
+            .with("service.version", format!("{markup}{name}"))
+    };
+    let crash = json!({"coroner.exit.signal": markup, "coroner.open.tool": markup});
+    coroner.send(&[
+        copy("old").spans([failed(call(markup, 0.0, 70_000), markup), span(markup, 1.0, json!({}))]).metrics(500.0),
+        copy("new").calls(100.0, 1).event("coroner.end", 200.0, crash),
+    ]);
+    let pages = browse(&coroner, &coroner.sessions(""));
+    for path in ["/", "/respawns", "/stalls", "/hosts", "/releases", "/sessions", "/setup"] {
+        assert_shows(&pages[path], markup);
+    }
+}

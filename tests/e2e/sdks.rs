@@ -1,0 +1,196 @@
+//! Real servers on the official SDKs, driven by the official clients, at each level of telemetry.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[derive(Clone, Copy)]
+enum Sdk {
+    Python,
+    TypeScript,
+}
+
+use Sdk::{Python, TypeScript};
+
+impl Sdk {
+    fn client(self) -> [&'static str; 2] {
+        match self {
+            Python => [PYTHON, "sdk_client.py"],
+            TypeScript => ["node", "sdk_client.mjs"],
+        }
+    }
+
+    fn server(self) -> [&'static str; 2] {
+        match self {
+            Python => [PYTHON, "sdk_server.py"],
+            TypeScript => ["node", "sdk_server.mjs"],
+        }
+    }
+}
+
+/// `words` are the protocol era, the host's fate and the tools to call.
+fn client(coroner: &Coroner, sdk: Sdk, words: &str) -> std::process::Command {
+    let mut command = coroner.peer(sdk.client()[0]);
+    command.arg(sdk.client()[1]).args(words.split(' '));
+    command
+}
+
+fn witnessed(coroner: &Coroner, sdk: Sdk, words: &str) -> std::process::Command {
+    let mut command = client(coroner, sdk, words);
+    command.args([&binary("coroner-witness"), "--service", "notes", "--endpoint", &coroner.http, "--"]);
+    command
+}
+
+fn counts(session: &Value) -> Value {
+    json!([session["calls"], session["errors"], session["client"]])
+}
+
+fn big_reply(session: &Value) -> f64 {
+    session["timeline"].as_array().unwrap().iter().find(|entry| entry["tool"] == "big").unwrap()["reply_bytes"]
+        .as_f64()
+        .unwrap()
+}
+
+#[test]
+fn stock_exporters_deliver_over_grpc_and_http() {
+    let coroner = Coroner::start();
+    let runs = [
+        (Python, "grpc", "legacy"),
+        (Python, "http/protobuf", "auto"),
+        (TypeScript, "grpc", "legacy"),
+        (TypeScript, "http/protobuf", "legacy"),
+        (TypeScript, "http/json", "legacy"),
+    ];
+    for (index, (sdk, protocol, era)) in runs.into_iter().enumerate() {
+        let endpoint = if protocol == "grpc" { &coroner.grpc } else { &coroner.http };
+        let settings = [
+            ("TELEMETRY", "stock"),
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint),
+            ("OTEL_BSP_SCHEDULE_DELAY", "50"),
+        ];
+        Host::run(client(&coroner, sdk, &format!("{era} leave ok,fail,big,ok")).args(sdk.server()).envs(settings));
+        let sessions = coroner.sessions("");
+        assert_eq!(
+            (sessions.len(), counts(&sessions[sessions.len() - 1])),
+            (index + 1, json!([4, 1, null])),
+            "run {index}"
+        );
+    }
+    assert_eq!(coroner.get("status")["refused"], 0);
+}
+
+#[test]
+fn a_server_that_exports_its_own_spans_and_is_wrapped_is_one_session() {
+    for (sdk, era, name) in [(Python, "auto", "py-host"), (TypeScript, "legacy", "ts-host")] {
+        let coroner = Coroner::start();
+        Host::run(
+            witnessed(&coroner, sdk, &format!("{era} leave ok,fail,big,ok"))
+                .args(sdk.server())
+                .env("TELEMETRY", "stock"),
+        );
+        let session = &coroner.ended(1)[0];
+        assert_eq!(
+            json!([session["reason"], counts(session), session["version"]]),
+            json!(["clean_shutdown", [4, 1, name], "2.3.4"])
+        );
+        assert_eq!(json!([coroner.get("status")["sessions"], coroner.get("status")["calls"]]), json!([1, 4]));
+        assert!(session["timeline"].to_string().contains("official_sdk") && big_reply(session) > 600_000.0);
+        assert!(!holds(coroner.folder.path(), "SECRET-CANARY"));
+    }
+}
+
+#[test]
+fn the_typescript_clients_throw_away_probe_is_a_health_check() {
+    let coroner = Coroner::start();
+    Host::run(witnessed(&coroner, TypeScript, "auto leave ok,fail").args(TypeScript.server()));
+    let sessions = coroner.ended(2);
+    assert_eq!(
+        json!([sessions[0]["reason"], sessions[1]["reason"], counts(&sessions[1])]),
+        json!(["health_check", "clean_shutdown", [2, 1, "ts-host"]])
+    );
+}
+
+#[test]
+fn server_everything_behind_npx() {
+    let coroner = Coroner::start();
+    Host::run(witnessed(&coroner, TypeScript, "legacy leave echo,get-tiny-image").args([
+        "npx",
+        "--no-install",
+        "@modelcontextprotocol/server-everything",
+    ]));
+    let session = &coroner.ended(1)[0];
+    assert_eq!(
+        json!([session["reason"], counts(session), session["findings"]]),
+        json!(["clean_shutdown", [2, 0, "ts-host"], []])
+    );
+}
+
+#[test]
+fn a_real_node_heap_exhaustion_is_out_of_memory() {
+    let coroner = Coroner::start();
+    let _host = Host::run(witnessed(&coroner, TypeScript, "legacy stay ok,exhaust").args([
+        "node",
+        "--max-old-space-size=64",
+        "sdk_server.mjs",
+    ]));
+    let session = &coroner.ended(1)[0];
+    assert_eq!(verdict(session), "out_of_memory observed high");
+    assert_evidence(session, "A call of exhaust had been open");
+}
+
+#[test]
+fn a_13_mb_reply_is_too_large_for_the_typescript_client_and_fine_for_the_python_one() {
+    for (sdk, words, reason) in [
+        (TypeScript, "legacy stay ok,huge", "message_too_large"),
+        (Python, "legacy leave ok,huge,ok", "clean_shutdown"),
+    ] {
+        let coroner = Coroner::start();
+        let _host = Host::run(witnessed(&coroner, sdk, words).args(TypeScript.server()));
+        assert_eq!(coroner.ended(1)[0]["reason"], reason);
+    }
+}
+
+#[test]
+fn the_in_process_emitters_report_the_client_sizes_and_eof_and_join_the_sdks_spans() {
+    for (sdk, era, name) in [(Python, "auto", "py-host"), (TypeScript, "legacy", "ts-host")] {
+        let coroner = Coroner::start();
+        Host::run(
+            client(&coroner, sdk, &format!("{era} leave ok,fail,big,ok"))
+                .args(sdk.server())
+                .env("TELEMETRY", "in_process,stock"),
+        );
+        let session = &coroner.ended(1)[0];
+        assert_eq!(
+            json!([verdict(session), counts(session), session["telemetry"]]),
+            json!(["clean_shutdown observed low", [4, 1, name], "in_process"])
+        );
+        assert!(coroner.get("status")["sessions"] == 1 && big_reply(session) > 600_000.0);
+        assert!(!holds(coroner.folder.path(), "SECRET-CANARY"));
+    }
+}
+
+#[test]
+fn the_in_process_emitters_flush_on_a_signal_and_find_the_host_past_a_shell() {
+    for sdk in [Python, TypeScript] {
+        let coroner = Coroner::start();
+        let shell = format!("trap true TERM; {}; true", sdk.server().join(" "));
+        let host = Host::run(coroner.story("use leave codex sh -c").arg(shell).env("TELEMETRY", "in_process"));
+        let session = &coroner.ended(1)[0];
+        assert_eq!(
+            json!([counts(session), session["host_pid"].to_string()]),
+            json!([[3, 1, "raw-host"], host.printed[0]])
+        );
+        eventually("the signal", || coroner.detail(session)["evidence"].to_string().contains("SIGTERM").then_some(()));
+    }
+}
+
+#[test]
+fn the_in_process_emitters_heartbeats_show_a_stall_that_ends_in_sigkill() {
+    for sdk in [Python, TypeScript] {
+        let coroner = Coroner::start_with(&["--silence", "3s"]);
+        let _host =
+            Host::run(coroner.story("stop_reading stay 0 pipe kill").args(sdk.server()).env("TELEMETRY", "in_process"));
+        assert_eq!(verdict(&coroner.ended(1)[0]), "pipe_stall observed medium");
+    }
+}

@@ -1,0 +1,104 @@
+//! What survives a kill, a retry, a restart and an upgrade.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+#[test]
+fn a_kill_loses_nothing_acknowledged_and_a_retry_counts_once_across_restarts() {
+    let batches: Vec<_> =
+        (0..40).map(|batch| process(&format!("p{}", batch % 4), "m").calls(f64::from(batch) * 1000.0, 25)).collect();
+    let mut coroner = Coroner::start();
+    for (round, acknowledged) in batches.chunks(10).enumerate() {
+        acknowledged
+            .iter()
+            .for_each(|batch| assert_eq!(coroner.post("/v1/traces", &[JSON], batch.traces().to_string()).status, 200));
+        coroner = Coroner::start_in(coroner.stop(Signal::SIGKILL), &[]);
+        assert_eq!(coroner.get("status")["calls"], 250 * (round + 1));
+        coroner.send(&batches[..10 * (round + 1)]);
+    }
+    assert_eq!(
+        json!([coroner.get("status")["calls"], coroner.items("tools")[0]["calls"], coroner.get("status")["sessions"]]),
+        json!([1000, 1000, 4])
+    );
+}
+
+#[test]
+fn a_session_ends_by_silence_alone_and_later_data_reopens_it() {
+    let coroner = Coroner::start_with(&["--silence", "4s"]);
+    let session = process("a", "m");
+    coroner.send(&[session.clone().calls(present(), 1)]);
+    assert_eq!(verdict(&coroner.ended(1)[0]), "unknown inferred low");
+    coroner.send(&[session.metrics(present() + 600.0)]);
+    assert_eq!(coroner.sessions("")[0]["state"], "open");
+}
+
+#[test]
+fn time_while_the_collector_was_down_is_not_silence() {
+    let coroner = Coroner::start_with(&["--silence", "15s"]);
+    coroner.send(&[process("a", "m").calls(present(), 1)]);
+    let folder = coroner.stop(Signal::SIGTERM);
+    std::thread::sleep(std::time::Duration::from_secs(16));
+    let coroner = Coroner::start_in(folder, &["--silence", "15s"]);
+    assert_eq!(coroner.sessions("")[0]["state"], "open");
+    assert_evidence(&coroner.ended(1)[0], "This collector was down");
+}
+
+#[test]
+fn verdicts_are_rebuilt_when_the_silence_changes() {
+    let coroner = Coroner::start();
+    coroner.send(&[process("a", "m").calls(NOW - 3600.0, 3)]);
+    assert_eq!(coroner.sessions("")[0]["state"], "ended");
+    let session = &Coroner::start_in(coroner.stop(Signal::SIGTERM), &["--silence", "5h"]).sessions("")[0];
+    assert_eq!(json!([session["state"], session["calls"]]), json!(["open", 3]));
+}
+
+#[track_caller]
+fn assert_refused_untouched(data: &Path, phrase: &str) {
+    let before = std::fs::read(data.join("coroner.duckdb")).unwrap();
+    let output = command("serve").arg("--data").arg(data).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(1) && message.contains(phrase), "{message}");
+    assert!(before == std::fs::read(data.join("coroner.duckdb")).unwrap());
+}
+
+#[test]
+fn a_locked_newer_or_damaged_database_gets_a_clear_message_and_is_left_untouched() {
+    let coroner = Coroner::start();
+    let data = coroner.folder.path().join("data");
+    assert_refused_untouched(&data, "is locked");
+
+    let (_folder, file) = (coroner.stop(Signal::SIGTERM), data.join("coroner.duckdb"));
+    duckdb::Connection::open(&file).unwrap().execute_batch("INSERT INTO schema_versions VALUES (999)").unwrap();
+    assert_refused_untouched(&data, "newer coroner (schema version 999");
+
+    let whole = std::fs::read(&file).unwrap();
+    for damaged in [&whole[..whole.len() / 40], b"not a database", b""] {
+        std::fs::write(&file, damaged).unwrap();
+        assert_refused_untouched(&data, "is damaged");
+    }
+}
+
+#[test]
+fn a_database_of_each_released_schema_opens_whole() {
+    let folder = Arc::new(TempDir::new().unwrap());
+    std::fs::create_dir(folder.path().join("data")).unwrap();
+    let stored = zstd::decode_all(std::fs::File::open(fixture("databases/schema-1.duckdb.zst")).unwrap()).unwrap();
+    std::fs::write(folder.path().join("data/coroner.duckdb"), stored).unwrap();
+    let coroner = Coroner::start_in(folder, &[]);
+    let summary = coroner.get("summary");
+    assert_eq!(
+        json!([summary["sessions"], summary["calls"], summary["errors"], summary["reasons"]]),
+        json!([15, 76, 32, {"crash": 1, "health_check": 1, "unknown": 13}])
+    );
+
+    // Ids and hashes must come out as they did then, or a retry would count twice.
+    let retry = std::fs::read(fixture("captures/ts-manual-json/01.traces.json")).unwrap();
+    assert_eq!(coroner.post("/v1/traces", &[JSON], retry).status, 200);
+    assert_eq!(coroner.get("summary"), summary);
+}

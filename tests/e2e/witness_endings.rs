@@ -1,0 +1,88 @@
+//! Real processes meet each ending, and each healthy look-alike, under the witness.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// Each test plays a story with one session, and names its verdict and a phrase of its evidence.
+macro_rules! endings {
+    ($($name:ident: $story:literal => $verdict:literal, $phrase:literal;)+) => {$(
+        #[test]
+        fn $name() {
+            let session = &play($story, 1)[0];
+            assert_eq!(verdict(session), $verdict, "{}", session["evidence"]);
+            assert_evidence(session, $phrase);
+        }
+    )+};
+}
+
+endings! {
+    quit_with_eof: "stop leave typescript" => "clean_shutdown observed high", "EOF on stdin";
+    quit_with_sigterm_alone: "stop leave typescript_1_23" => "clean_shutdown observed high", "SIGTERM";
+    quit_with_sigint_and_a_traceback: "stop leave claude_code" => "clean_shutdown observed high", "SIGINT";
+    quit_with_a_group_signal: "stop leave codex" => "clean_shutdown observed high", "The host was gone";
+    quit_with_a_tree_signal: "stop leave opencode" => "clean_shutdown observed high", "SIGTERM";
+    quit_with_a_forced_tree_kill: "stop leave vs_code_forced stubborn" => "clean_shutdown observed high", "SIGKILL";
+    quit_with_sigkill_alone: "stop leave kill" => "clean_shutdown observed medium", "SIGKILL";
+    quit_down_the_whole_ladder: "stop leave python stubborn" => "clean_shutdown observed high", "then SIGKILL 4";
+    quit_in_mid_call: "abandon_call leave 6" => "clean_shutdown observed high", "EOF on stdin";
+    slow_start_that_succeeds: "stop leave typescript slow_start" => "clean_shutdown observed high", "EOF on stdin";
+    large_reply_that_drains_late: "read_late leave" => "clean_shutdown observed high", "EOF on stdin";
+    quiet_stderr_that_is_never_read: "ignore_stderr leave ok" => "clean_shutdown observed high", "SIGTERM";
+    stopped_by_a_host_that_lives_on: "stop stay typescript" => "host_terminated observed high", "still running 5 s after";
+    handshake_only: "shake_hands stay" => "health_check observed high", "given no work";
+    help: "ask_for_help stay" => "health_check observed low", "--help";
+    host_stops_reading_600_kb: "stop_reading stay 600000" => "pipe_stall observed medium", "stdout";
+    host_stops_reading_76_kb_that_a_socket_absorbs: "stop_reading stay 76000 socket typescript" => "pipe_stall observed high", "stdout";
+    host_stops_reading_and_sends_sigterm: "stop_reading stay 600000 pipe typescript_1_23" => "pipe_stall observed high", "stdout";
+    host_reads_too_slowly: "read_slowly stay" => "pipe_stall observed medium", "stdout";
+    chatty_stderr_that_is_never_read: "ignore_stderr stay chatter" => "pipe_stall observed high", "stderr";
+    banner_and_a_strict_host: "refuse_banner stay" => "protocol_violation observed high", "not JSON-RPC";
+    late_progress_and_a_strict_host: "refuse_extra_frame stay late_progress" => "protocol_violation observed high", "progress";
+    second_reply_and_a_strict_host: "refuse_extra_frame stay double_reply" => "protocol_violation observed high", "no open request";
+    command_not_found: "missing_command stay" => "startup_failed observed high", "ENOENT";
+    missing_module: "greet_and_wait stay missing_module" => "startup_failed observed high", "missing_module";
+    handshake_never_answered: "give_up_on_start stay" => "startup_timeout observed high", "initialize";
+    segfault: "call_and_wait stay segfault" => "crash observed high", "SIGSEGV";
+    evicted_by_pid: "signal_the_server stay SIGTERM" => "killed observed high", "SIGTERM";
+    status_137_from_a_launcher: "signal_the_server stay SIGKILL sh" => "killed observed medium", "status 137";
+    own_idle_timer: "call_and_wait stay ok idle_timer" => "self_exit observed high", "idle for 3";
+    call_left_open: "abandon_call stay 6" => "call_timeout observed medium", "hang";
+    call_cancelled_as_timed_out: "abandon_call stay 1 cancel" => "call_timeout observed high", "timed out";
+    host_vanishes_with_stdin_held_open: "vanish leave plain keep_stdin" => "host_gone observed high", "vanished";
+}
+
+#[test]
+fn a_probe_that_kills_an_old_server_is_a_health_check_once_a_working_copy_follows() {
+    let sessions = play("probe_then_connect leave", 2);
+    assert_eq!(
+        json!([sessions[0]["reason"], sessions[1]["reason"], sessions[0]["findings"]]),
+        json!(["health_check", "clean_shutdown", []])
+    );
+}
+
+#[test]
+fn three_stops_in_a_row_are_deaths_unless_each_copy_served_one_request() {
+    for (calls, deaths) in [(3, true), (1, false)] {
+        for session in play(&format!("stop_three_times stay {calls}"), 3) {
+            assert_eq!(
+                json!([session["reason"], session["death"], has_finding(&session, "restart_loop")]),
+                json!(["host_terminated", deaths, deaths])
+            );
+        }
+    }
+}
+
+#[test]
+fn a_hosts_idle_limit_and_grace_are_measured_from_real_stops() {
+    let coroner = Coroner::start();
+    let _host = Host::run(&mut coroner.story("stop_idle_servers stay"));
+    coroner.ended(8);
+    assert!(coroner.get("summary")["reasons"]["idle_timeout"].as_u64() >= Some(5));
+    let limits: Vec<_> = coroner
+        .items("host-limits")
+        .iter()
+        .map(|limit| json!([limit["kind"], limit["value"].as_f64().unwrap().round()]))
+        .collect();
+    assert_eq!(json!(limits), json!([["idle_timeout_s", 4.0], ["kill_grace_s", 2.0]]));
+}

@@ -1,0 +1,1 @@
+../../witness/emitters/coroner.ts

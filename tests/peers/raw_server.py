@@ -1,0 +1,90 @@
+"""A server that misbehaves on request, in ways that an SDK would prevent. Its arguments are quirks."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+
+quirks = set(sys.argv[1:])
+hoard = []
+
+
+def send(**message):
+    os.write(1, json.dumps({**message, "jsonrpc": "2.0"}).encode() + b"\n")
+
+
+def text(content, failed=False):
+    return {"content": [{"type": "text", "text": content}], "isError": failed}
+
+
+def leak():
+    for _ in range(60):
+        hoard.append(b"x" * (4 << 20))
+        time.sleep(0.1)
+
+
+def call(request_id, tool):
+    if tool == "hang":
+        return None
+    if tool == "segfault":
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if tool == "exit_in_mid_reply":
+        os.write(1, b'{"jsonrpc":"2.0","result":{"content":[{"type":"text","text":"' + b"x" * 5000)
+        open(os.environ["DATABASE"], "w").close()
+        os._exit(0)
+    if tool == "status" and os.path.exists(os.environ["DATABASE"]):
+        raise RuntimeError("the database is damaged")
+    if tool == "chatter":
+        os.write(2, b"log line\n" * 120_000)
+    if tool == "leak":
+        threading.Thread(target=leak, daemon=True).start()
+    if tool == "steady":
+        for step in range(24):
+            time.sleep(0.5)
+            send(method="notifications/progress", params={"progressToken": request_id, "progress": step})
+    if tool == "pid":
+        return text(str(os.getpid()))
+    if tool.startswith("bytes_"):
+        return text("x" * int(tool.removeprefix("bytes_")))
+    return text("SECRET-CANARY-result", failed=tool == "fail")
+
+
+if "help" in quirks:
+    sys.exit(print("usage: server"))
+if "missing_module" in quirks:
+    __import__("a_module_that_is_not_installed")
+if "banner" in quirks:
+    print("Loaded 3 variables from .env", flush=True)
+if "slow_start" in quirks:
+    time.sleep(3)
+if "stubborn" in quirks:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if "idle_timer" in quirks:
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+
+for line in sys.stdin:
+    request = json.loads(line)
+    method, request_id = request["method"], request.get("id")
+    if method == "server/discover":
+        sys.exit("unknown method")
+    if request_id is None or "mute" in quirks:
+        continue
+    if method == "tools/call":
+        result = call(request_id, "steady" if request["params"]["arguments"].get("slow") else request["params"]["name"])
+    elif method == "tools/list":
+        result = {"tools": [{"name": quirk} for quirk in sorted(quirks)]}
+    else:
+        result = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "raw", "version": "1.0"}}
+    if result is not None:
+        send(result=result, id=request_id)
+    if method == "tools/call" and "late_progress" in quirks:
+        send(method="notifications/progress", params={"progressToken": request_id, "progress": 1})
+    if method == "tools/call" and "double_reply" in quirks:
+        send(result=result, id=request_id)
+    if "idle_timer" in quirks:
+        signal.alarm(3)
+
+if "stubborn" in quirks:
+    time.sleep(45)

@@ -1,0 +1,36 @@
+// A server on the official TypeScript SDK. TELEMETRY is "stock", "in_process", both, or unset.
+import { McpServer } from "@modelcontextprotocol/server";
+import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
+import { z } from "zod";
+
+const telemetry = process.env.TELEMETRY ?? "";
+let transport = new StdioServerTransport();
+if (telemetry.includes("in_process")) {
+  const { observe } = await import("./dist/coroner.js");
+  transport = observe(transport, { service: process.env.OTEL_SERVICE_NAME, heartbeatMs: 500 });
+}
+if (telemetry.includes("stock")) {
+  const { NodeSDK } = await import("@opentelemetry/sdk-node");
+  const sdk = new NodeSDK();
+  sdk.start();
+  process.stdin.on("end", () => sdk.shutdown());
+}
+
+const text = (content, isError = false) => ({ content: [{ type: "text", text: content }], isError });
+
+serveStdio(
+  () => {
+    const server = new McpServer({ name: "peer", version: "2.3.4" }, { openTelemetry: true });
+    const tool = (name, run) =>
+      server.registerTool(name, { inputSchema: z.object({ note: z.string().optional() }) }, run);
+    tool("ok", () => text("SECRET-CANARY-result"));
+    tool("fail", () => text("refused", true));
+    tool("big", () => text("x".repeat(600_000)));
+    tool("huge", () => text("x".repeat(13_500_000)));
+    tool("exhaust", () => {
+      for (const hoard = []; ; ) hoard.push(new Array(100_000).fill(hoard.length));
+    });
+    return server;
+  },
+  { transport },
+);

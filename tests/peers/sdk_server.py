@@ -1,0 +1,50 @@
+"""A server on the official Python SDK. TELEMETRY is "stock", "in_process", both, or unset."""
+
+import contextlib
+import os
+
+from mcp.server.mcpserver import MCPServer
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+telemetry = os.environ.get("TELEMETRY", "")
+middleware = []
+if "in_process" in telemetry:
+    from coroner import Coroner
+
+    middleware.append(Coroner(os.environ["OTEL_SERVICE_NAME"], heartbeat_s=0.5))
+if "stock" in telemetry:
+    if os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL") == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+    else:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+
+server = MCPServer("peer", version="2.3.4", middleware=middleware)
+
+
+@server.tool()
+def ok(note: str = "") -> str:
+    return "SECRET-CANARY-result"
+
+
+@server.tool()
+def fail(note: str = "") -> str:
+    raise ValueError("refused")
+
+
+@server.tool(structured_output=False)
+def big(note: str = "") -> str:
+    return "x" * 600_000
+
+
+@server.tool(structured_output=False)
+def huge(note: str = "") -> str:
+    return "x" * 13_500_000
+
+
+with middleware[0] if middleware else contextlib.nullcontext():
+    server.run()

@@ -1,0 +1,227 @@
+"""What a host does to a server: stories.py STORY stay|leave [ARGUMENT...]
+
+It prints "done" at the end. A host that stays then lives until its own stdin closes.
+"""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from time import sleep
+
+from host import RAW_SERVER, Server, witnessed
+
+
+def wait_until_gone(pid):
+    for _ in range(100):
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+        if state.strip()[:1] in ("", "Z"):
+            return
+        sleep(0.1)
+    raise RuntimeError("the server was left running")
+
+
+def stop(ladder, *quirks):
+    Server(*quirks).ready().call("ok", "fail", "ok").stop(ladder)
+
+
+def stop_behind_shells(ladder):
+    inner = ["sh", "-c", shlex.join([*RAW_SERVER, "stubborn"]) + "; true"]
+    server = Server(command=witnessed(inner)).ready().call("ok", "fail")
+    pid = server.pid()
+    server.stop(ladder)
+    wait_until_gone(pid)
+
+
+def launched_through_a_shell():
+    Server(command=["sh", "-c", shlex.join(witnessed(RAW_SERVER)) + "; true"]).ready().call("ok", "ok").stop()
+    print(os.getpid())
+
+
+def stop_reading(size, channel="pipe", ladder="kill", *command):
+    server = Server(command=list(command), sockets=channel == "socket").ready().call("ok")
+    server.begin("big" if command else f"bytes_{size}")
+    sleep(7)
+    server.stop(ladder)
+
+
+def read_slowly():
+    server = Server().ready().begin("bytes_600000")
+    for _ in range(28):
+        server.output.read1(8192)
+        sleep(0.25)
+    server.stop("kill")
+
+
+def read_late():
+    server = Server().ready().begin("bytes_600000")
+    sleep(6)
+    server.reply()
+    sleep(0.5)
+    server.stop()
+
+
+def ignore_stderr(tool):
+    server = Server("banner", stderr=subprocess.PIPE).ready().begin(tool)
+    if tool == "ok":
+        server.reply()
+    sleep(7)
+    server.stop("typescript_1_23")
+
+
+def call_and_wait(tool, *quirks):
+    Server(*quirks).ready().call("ok", tool).process.wait()
+
+
+def signal_the_server(name, launcher=None):
+    command = ["sh", "-c", shlex.join(RAW_SERVER) + "; exit $?"] if launcher else RAW_SERVER
+    server = Server(command=witnessed(command)).ready()
+    os.kill(server.pid(), signal.Signals[name])
+    server.process.wait()
+
+
+def greet_and_wait(*quirks):
+    Server(*quirks).greet().process.wait()
+
+
+def missing_command():
+    Server(command=witnessed(["a-command-that-is-not-installed"])).greet().process.wait()
+
+
+def ask_for_help():
+    Server("help").process.wait()
+
+
+def give_up_on_start():
+    server = Server("mute").greet()
+    sleep(3)
+    server.stop("typescript_1_23")
+
+
+def shake_hands():
+    Server().ready().stop()
+
+
+def probe_then_connect():
+    probe = Server()
+    probe.send("server/discover", {})
+    probe.process.wait()
+    stop("typescript")
+
+
+def abandon_call(wait, cancel=None):
+    server = Server().ready().call("ok").begin("hang")
+    sleep(float(wait))
+    if cancel:
+        server.notify("notifications/cancelled", params={"requestId": server.last_id, "reason": "Request timed out"})
+    server.stop()
+
+
+def stuck_call():
+    server = Server().ready().call("ok", "ok", "ok")
+    os.kill(server.pid(), signal.SIGSTOP)
+    server.begin("ok")
+    sleep(12)
+    server.stop("kill")
+
+
+def slow_call_with_progress():
+    server = Server().ready().call("ok", "ok", "ok")
+    server.begin("ok", slow=True).reply()
+    server.stop()
+
+
+def refuse_banner():
+    server = Server("banner").greet()
+    server.output.readline()
+    server.stop()
+
+
+def refuse_extra_frame(quirk):
+    server = Server(quirk).ready().call("ok")
+    server.output.readline()
+    server.stop()
+
+
+def watch_memory(tool):
+    server = Server().ready().call(tool)
+    sleep(6)
+    server.stop()
+
+
+def vanish(quirk, keep_stdin=None):
+    server = Server(quirk).ready().call("ok")
+    if keep_stdin:
+        subprocess.Popen(["sleep", "9"], stdout=server.process.stdin, stderr=subprocess.DEVNULL)
+    print("done", flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def respawn():
+    old = Server("first_tool_list").ready().call("ok")
+    new = Server("second_tool_list").ready().call("ok")
+    sleep(32)
+    return old, new
+
+
+def leak_old_copy():
+    for server in respawn():
+        server.stop()
+
+
+def alternate_between_copies():
+    for server in respawn():
+        server.call("ok").stop()
+
+
+def stop_three_times(calls):
+    for _ in range(3):
+        Server().ready().call(*["ok"] * int(calls)).stop("claude_code")
+
+
+def stop_idle_servers():
+    def use(machine):
+        server = Server(command=witnessed([*RAW_SERVER, "stubborn"], machine=f"machine-{machine}")).ready().call("ok")
+        sleep(machine)
+        server.call("ok")
+        sleep(4)
+        server.stop("codex")
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(use, range(8)))
+
+
+def crash_cascade():
+    call_and_wait("exit_in_mid_reply")
+    call_and_wait("status")
+
+
+def wedge(*command):
+    server = Server(command=witnessed(command)).ready().call("read", "write", "search", "compact")
+    server.call("read", "write", "status", "search", "read", "write", "status")
+    return server
+
+
+def dead_bridge(child):
+    inner = witnessed(RAW_SERVER, service="files") if child == "crashed" else ["never"]
+    bridge = [sys.executable, str(Path(__file__).with_name("bridge.py")), "files", *inner]
+    return Server(command=witnessed(bridge)).ready().call("ok", "segfault", "ok", "pid", "ok", "pid", "ok")
+
+
+def use(ladder, *command):
+    Server(command=list(command)).ready().call("ok", "fail", "big").stop(ladder)
+    print(os.getpid())
+
+
+def call_often(times):
+    Server().ready().call(*["ok"] * int(times)).stop()
+
+
+story, fate, *arguments = sys.argv[1:]
+still_running = globals()[story](*arguments)
+print("done", flush=True)
+if fate == "stay":
+    sys.stdin.read()
