@@ -41,11 +41,19 @@ pub fn fingerprint(text: &str) -> Id {
     for word in head(text).split_whitespace() {
         let names_the_tool =
             previous.eq_ignore_ascii_case("tool") && (word.ends_with(':') || word.starts_with(['\'', '"', '`']));
-        shape.push_str(if names_the_tool || word.contains(|c: char| c.is_ascii_digit()) { "#" } else { word });
+        let varies = word.contains(|c: char| c.is_ascii_digit()) && !is_http_status(previous, word);
+        shape.push_str(if names_the_tool || varies { "#" } else { word });
         shape.push(' ');
         previous = word;
     }
     Id::of(&[shape.as_bytes()])
+}
+
+/// A 404 and a 500 are different errors.
+fn is_http_status(previous: &str, word: &str) -> bool {
+    let introduces = |name: &&str| previous.trim_end_matches(':').eq_ignore_ascii_case(name);
+    ["http", "status", "code", "error"].iter().any(introduces)
+        && matches!(word.trim_end_matches([':', ',', '.']).parse(), Ok(400..600))
 }
 
 fn head(text: &str) -> &str {
@@ -63,6 +71,8 @@ mod tests {
             fingerprint("Error calling tool 'write': Lock poisoned (request 204)"),
         );
         assert_eq!(fingerprint("Error executing tool read: gone"), fingerprint("Error executing tool write: gone"));
+        assert_ne!(fingerprint("Failed with status code 404"), fingerprint("Failed with status code 500"));
+        assert_eq!(fingerprint("Request 404 failed"), fingerprint("Request 500 failed"));
         assert_ne!(fingerprint("No file named 'a'"), fingerprint("No file named 'b'"));
     }
 

@@ -101,6 +101,9 @@ impl Method {
 }
 
 impl Observation {
+    /// The key of a sign of life that is an export of metrics.
+    pub const METRICS: Id = Id(1);
+
     pub fn until(&self) -> Time {
         match &self.what {
             What::Request(request) => self.at + request.duration,

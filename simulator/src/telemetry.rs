@@ -44,7 +44,9 @@ impl Process {
     }
 
     pub(crate) fn metric_exports(&self) -> Vec<f64> {
-        if self.level == Level::Stock { self.beats(METRIC_PERIOD).collect() } else { Vec::new() }
+        // The exit hook that flushes the spans collects the metrics once more.
+        let last = matches!(self.exit, Exit::Status(0)).then_some(self.end);
+        if self.level == Level::Stock { self.beats(METRIC_PERIOD).chain(last).collect() } else { Vec::new() }
     }
 
     pub(crate) fn spans(&self) -> Vec<Span> {
@@ -199,6 +201,8 @@ impl Process {
         if witnessed {
             attributes.push(KeyValue::new("coroner.host.alive", self.host_lives_on));
             attributes.extend(self.stderr.map(|class| KeyValue::new("coroner.stderr.class", class)));
+        } else if self.host_left_at.is_some_and(|left| left < self.end) {
+            attributes.push(KeyValue::new("coroner.host.alive", false));
         }
         Some(attributes)
     }

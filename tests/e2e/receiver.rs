@@ -257,3 +257,23 @@ async fn grpc_takes_all_three_signals_with_either_compression() {
         json!([2, "idle_timeout reported high", "2026-09-21T14:13:40.000Z"])
     );
 }
+
+#[test]
+fn network_sessions_that_end_at_one_moment_each_keep_their_ending() {
+    let coroner = Coroner::start();
+    let of = |session: &str, mut own: Value| {
+        (own["network.transport"], own["mcp.session.id"]) = ("tcp".into(), session.into());
+        own
+    };
+    let server = ["a", "b"].into_iter().fold(process("one-process", "m"), |server, session| {
+        server.spans([span("tools/call", 0.0, of(session, json!({"mcp.method.name": "tools/call"})))]).event(
+            "coroner.end",
+            9.0,
+            of(session, json!({"coroner.reason": "idle_timeout", "coroner.spawn.error": "spawn /home/CANARY ENOENT"})),
+        )
+    });
+    coroner.send(&[server]);
+    let summary = coroner.get("summary");
+    assert_eq!(json!([summary["sessions"], summary["reasons"]]), json!([2, {"idle_timeout": 2}]));
+    assert!(!holds(coroner.folder.path(), "CANARY"));
+}

@@ -22,6 +22,7 @@ endings! {
     quit_with_sigint_and_a_traceback: "stop leave claude_code" => "clean_shutdown observed high", "SIGINT";
     quit_with_a_group_signal: "stop leave codex" => "clean_shutdown observed high", "The host was gone";
     quit_with_a_tree_signal: "stop leave opencode" => "clean_shutdown observed high", "SIGTERM";
+    quit_with_a_tree_signal_that_is_handled: "stop leave opencode graceful" => "clean_shutdown observed high", "status 0";
     quit_with_a_forced_tree_kill: "stop leave vs_code_forced stubborn" => "clean_shutdown observed high", "SIGKILL";
     quit_with_sigkill_alone: "stop leave kill" => "clean_shutdown observed medium", "SIGKILL";
     quit_down_the_whole_ladder: "stop leave python stubborn" => "clean_shutdown observed high", "then SIGKILL 4";

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 RAW_SERVER = [sys.executable, str(Path(__file__).with_name("raw_server.py"))]
@@ -109,3 +110,5 @@ class Server:
         pid = self.process.pid
         for target in {"group": [-pid], "tree": [*descendants(pid), pid]}[scope[0]] if scope else [pid]:
             os.kill(target, signal.Signals[f"SIG{name}"])
+            # A host that walks the tree reaches the witness a little after the server.
+            time.sleep(0.02 if scope == ["tree"] else 0)

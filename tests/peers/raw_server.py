@@ -61,6 +61,8 @@ if "slow_start" in quirks:
     time.sleep(3)
 if "stubborn" in quirks:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if "graceful" in quirks:
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 if "idle_timer" in quirks:
     signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
 

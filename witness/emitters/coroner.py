@@ -44,6 +44,8 @@ Attributes = Mapping[str, str | int | bool | None]
 # Shorter than the grace that hosts give before SIGKILL.
 FLUSH_S = 1.0
 TICK_S = 0.25
+# The first group is an HTTP status, which does tell errors apart.
+VARYING = re.compile(r"(?i)\b((?:http|status|code|error):? [45]\d\d\b)|\btool (?:\S+:|['\"`]\S+)|\S*\d\S*")
 LAUNCHERS = re.compile(r"(npx|npm|uvx?|pipx|env|disclaimer|coroner-witness)( |$)|(ba|da|z)?sh -\w*c ")
 
 OPTED_OUT = os.environ.get("DO_NOT_TRACK", "").lower() in ("1", "true") or (
@@ -150,7 +152,9 @@ class Coroner:
         name, self._ended = "coroner.stop" if self._ended else "coroner.end", True
 
         def send() -> None:
-            self._record(name, {**cause, **self._state()})
+            # A host that is alive now may be about to leave, so only its absence says anything.
+            host_alive = False if _is_alive(self._host_pid) is False else None
+            self._record(name, {**cause, "coroner.host.alive": host_alive, **self._state()})
             self._provider.force_flush()
 
         # In a thread, since a signal may have interrupted the holder of a lock that this needs.
@@ -209,7 +213,7 @@ def _fingerprint(text: str) -> str | None:
     """The same for one error in any tool. None for the SDK's bare notice, which says nothing of the error."""
     if re.fullmatch(r"Error executing tool \S+", text):
         return None
-    shape = re.sub(r"(?i)\btool (\S+:|['\"`]\S+)|\S*\d\S*", "#", text[:1024])
+    shape = VARYING.sub(lambda found: found[1] or "#", text[:1024])
     return hashlib.sha256(shape.encode(errors="replace")).hexdigest()[:16]
 
 

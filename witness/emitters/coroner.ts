@@ -50,6 +50,8 @@ interface OpenRequest {
 /** Shorter than the grace that hosts give before SIGKILL. */
 const FLUSH_MS = 1000;
 const LAUNCHERS = /^(npx|npm|pnpm|yarn|bunx|uvx?|env|disclaimer|coroner-witness)( |$)|^(ba|da|z)?sh -\w*c /;
+/** The first group is an HTTP status, which does tell errors apart. */
+const VARYING = /\b((?:http|status|code|error):? [45]\d\d\b)|\btool (?:\S+:|['"`]\S+)|\S*\d\S*/gi;
 const STOP_SIGNALS = ["SIGHUP", "SIGINT", "SIGTERM"] as const;
 
 const isOptedOut =
@@ -127,7 +129,9 @@ class Session {
   }
 
   private async end(cause: Attributes): Promise<void> {
-    this.record(this.ended ? "coroner.stop" : "coroner.end", { ...cause, ...this.state() });
+    // A host that is alive now may be about to leave, so only its absence says anything.
+    const host = isAlive(this.hostPid) === false ? { "coroner.host.alive": false } : {};
+    this.record(this.ended ? "coroner.stop" : "coroner.end", { ...cause, ...host, ...this.state() });
     this.ended = true;
     const deadline = new Promise((resolve) => setTimeout(resolve, FLUSH_MS).unref());
     await Promise.race([this.provider.forceFlush().catch(() => {}), deadline]);
@@ -235,7 +239,7 @@ function isAlive(pid: number | undefined): boolean | undefined {
 
 /** The same for one error in any tool: numbers, ids and the mention of the tool are left out. */
 function fingerprint(text: string): string {
-  const shape = text.slice(0, 1024).replace(/\btool (\S+:|['"`]\S+)|\S*\d\S*/gi, "#");
+  const shape = text.slice(0, 1024).replace(VARYING, (_, status) => status ?? "#");
   return createHash("sha256").update(shape).digest("hex").slice(0, 16);
 }
 

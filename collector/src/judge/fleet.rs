@@ -25,7 +25,8 @@ pub fn learn(connection: &Connection, service: &Text) -> Result<ServiceProfile> 
         profile.hosts.entry(client).or_default().early_excess =
             deaths.pattern_calls.filter(|_| deaths.pattern == Pattern::EarlyExcess);
     }
-    let sql = "SELECT worst_error, worst_error_at, machine FROM sessions WHERE service = $1 AND machine IS NOT NULL
+    // A session on no known machine may be on one of its own, and a doubt must not become an accusation.
+    let sql = "SELECT worst_error, worst_error_at, coalesce(machine, id) FROM sessions WHERE service = $1
                AND worst_error IN (SELECT worst_error FROM sessions WHERE service = $1 AND outage_digest IS NOT NULL)";
     let onset =
         |row: &duckdb::Row| Ok(Onset { error: Id(row.get(0)?), at: Time(row.get(1)?), machine: Id(row.get(2)?) });

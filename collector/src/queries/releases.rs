@@ -44,6 +44,9 @@ type Family = (Text, Option<Text>);
 /// One machine's ended sessions in one group and stratum, by their cause of death or none.
 type Cells = BTreeMap<(Id, Id), Vec<(Option<Reason>, u64)>>;
 
+/// A group, and its shares free of deaths by sessions and by machines.
+type Shares = ((Family, Text), (DeathFree, DeathFree));
+
 #[derive(PartialEq)]
 enum Baseline {
     Previous,
@@ -112,7 +115,7 @@ impl Snapshot {
         let mut groups =
             rows(&self.connection, &sql, condition.params(), |row| Ok((key(row)?, DeathFree::read(row, 3)?)))?;
         groups.sort_by_cached_key(|((family, name), _)| (family.clone(), std::cmp::Reverse(release_order(name))));
-        let health = |(index, (key, (sessions, machines))): (usize, &((Family, Text), (DeathFree, DeathFree)))| {
+        let health = |(index, (key, (sessions, machines))): (usize, &Shares)| {
             let family =
                 groups.iter().enumerate().filter(|(other, ((family, _), _))| *other != index && *family == key.0);
             let others: Vec<_> = match baseline {

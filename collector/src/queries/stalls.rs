@@ -48,7 +48,7 @@ pub(super) fn reply_endings(connection: &Connection, filter: &Filter, is_ending:
     let condition = filter.on_sessions();
     let sql = format!(
         "SELECT service, client, version, count(reason) FILTER (last_band IS NOT NULL), count(*) FILTER (reason = 'pipe_stall'), {}
-         FROM sessions WHERE {} GROUP BY 1, 2, 3",
+         FROM sessions WHERE {} AND NOT shared GROUP BY 1, 2, 3",
         (0..REPLY_BANDS.len()).map(band).collect::<Vec<_>>().join(", "),
         condition.sql
     );

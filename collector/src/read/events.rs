@@ -15,12 +15,21 @@ pub fn read(name: &[u8], attributes: &[Attribute]) -> Option<Event> {
             Some(())
         });
     }
+    // Node's message for it holds the command's path.
+    details.spawn_error = details.spawn_error.map(|error| errno(&error).unwrap_or("an error").into());
     Some(Event { name, details })
 }
 
+/// A code such as ENOENT.
+pub fn errno(text: &str) -> Option<&str> {
+    let is_code =
+        |word: &&str| word.len() > 2 && word.starts_with('E') && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    text.split(|c: char| !c.is_alphanumeric()).find(is_code)
+}
+
 /// Log records have no ids, so an event is known by its content.
-pub fn key(event: &Event) -> Id {
-    let content = Value::from_iter(attributes(&event.details)).to_string();
+pub fn key(event: &Event, session_id: Option<&str>) -> Id {
+    let content = Value::from_iter(attributes(&event.details)).to_string() + session_id.unwrap_or_default();
     let hash = Id::of(&[event.name.code().as_bytes(), content.as_bytes()]);
     // Events with one timestamp sort by key, so the key begins with their natural order.
     Id(((event.name as u64) << 60) | (hash.0 >> 4))

@@ -21,13 +21,13 @@ pub fn of_resource(known: &Known, machine_key: &[u8; 16]) -> Origin {
         os: known.name(Key::Os),
         ..Origin::default()
     };
-    SpanIdentity { transport: transport(known), ..SpanIdentity::of(known) }.over(&resource)
+    SpanIdentity::of_event(known).over(&resource)
 }
 
 /// What a single record can add to its resource.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct SpanIdentity {
-    session_id: Option<Text>,
+    pub session_id: Option<Text>,
     client: Option<Text>,
     client_version: Option<Text>,
     host_pid: Option<u32>,
@@ -44,6 +44,10 @@ impl SpanIdentity {
             host_pid: ancestor(known, Key::HostPid),
             ..Self::default()
         }
+    }
+
+    pub fn of_event(known: &Known) -> Self {
+        Self { transport: transport(known), ..Self::of(known) }
     }
 
     pub fn of_request(known: &Known, dialect: Dialect) -> Self {

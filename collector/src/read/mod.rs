@@ -9,7 +9,7 @@ mod privacy;
 
 use std::collections::BTreeMap;
 
-use coroner_lifecycle::{Id, Lapse, Origin, Text, Time, What};
+use coroner_lifecycle::{Id, Lapse, Observation, Origin, Text, Time, What};
 pub use export::{Export, Record, Skip};
 use identity::SpanIdentity;
 pub use keys::AttributeNames;
@@ -64,7 +64,9 @@ impl<'r> Reader<'r> {
             Item::Scope(name) => self.scope = String::from_utf8_lossy(name).into_owned(),
             Item::Span(span) => self.span(span),
             Item::Log(log) => self.log(log),
-            Item::Metrics(time_ns) => self.sign_of_life(SpanIdentity::default(), time_of(time_ns)),
+            Item::Metrics(time_ns) => {
+                self.sign_of_life(SpanIdentity::default(), time_of(time_ns), Observation::METRICS)
+            }
             Item::Malformed => self.skip(Skip::Malformed),
         }
     }
@@ -99,7 +101,7 @@ impl<'r> Reader<'r> {
                 self.record(identity, start, key, What::Request(request), &span.attributes);
             }
             Err(unread) => {
-                self.sign_of_life(SpanIdentity::of(&known), end);
+                self.sign_of_life(SpanIdentity::of(&known), end, Id(0));
                 if let Some(skip) = unread {
                     self.skip(skip);
                 }
@@ -119,7 +121,7 @@ impl<'r> Reader<'r> {
         match events::read(&log.event_name, &log.attributes).or_else(|| older_events.next()) {
             Some(event) => self.event(event, &known, &log.attributes, at, at),
             None => {
-                self.sign_of_life(SpanIdentity::of(&known), at);
+                self.sign_of_life(SpanIdentity::of(&known), at, Id(0));
                 self.skip(Skip::PlainLog);
             }
         }
@@ -134,15 +136,16 @@ impl<'r> Reader<'r> {
         end: Time,
     ) {
         let at = if event.name == coroner_lifecycle::EventName::Start { start } else { end };
-        let key = events::key(&event);
-        self.record(SpanIdentity::of(known), at, key, What::Event(Box::new(event)), attributes);
+        let identity = SpanIdentity::of_event(known);
+        let key = events::key(&event, identity.session_id.as_deref());
+        self.record(identity, at, key, What::Event(Box::new(event)), attributes);
     }
 
-    fn sign_of_life(&mut self, identity: SpanIdentity, at: Time) {
+    fn sign_of_life(&mut self, identity: SpanIdentity, at: Time, key: Id) {
         let origin = self.origin(identity, at);
         // With no identity it is a sign of nobody's life.
         if !self.export.origins[origin].origin.is_anonymous() {
-            self.export.records.push(Record { origin, at, key: Id(0), what: What::Life, attributes: None });
+            self.export.records.push(Record { origin, at, key, what: What::Life, attributes: None });
         }
     }
 

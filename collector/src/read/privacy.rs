@@ -51,6 +51,8 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let masks = [
         // Errors echo arguments and results, mostly as JSON or as a validator's input.
         (r#"(?s)\{\s*\\?["'].*|input_value=.*"#, "<data>"),
+        (r#"(?s)\b(Command (?:failed\b[^:]*:|failed with|['"\[])).*"#, "Command <command>"),
+        (r"\b(ENOTFOUND|EAI_AGAIN|[Hh]ost(?:name)?[=:]) ?\S+", "$1 <address>"),
         (r"(?s)-----BEGIN .*", "<token>"),
         (r#"(?i)\b[a-z][a-z0-9+.-]*://[^\s"'<>]+"#, "<url>"),
         (r"[\w.+%-]+@[\w-]+(\.[\w-]+)*", "<email>"),
@@ -65,6 +67,7 @@ static MASKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r#"(?:\b[A-Za-z]:[\\/]|\\\\)(?:[^\\/:"'\n]*[\\/])*[^\s"',;]*"#, "<path>"),
         (r#"(^|[\s(\[=:,`])(?:~|\.{1,2})?/(?:[^\s/"']+(?: [^\s/"']+)?/)*[^\s"',;)\]`]+"#, "$1<path>"),
         (r"\b[\w.-]+(?:[/\\][\w.-]+){2,}|\b[\w.-]+[/\\][\w-]+\.\w+", "<path>"),
+        (r"(?i)\b(?:[a-z0-9-]+\.)+(?:com|net|org|io|dev|ai|co|local|internal|corp|lan)\b", "<address>"),
         (
             r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\b(?:[0-9a-fA-F]{1,4}:){3,7}[0-9a-fA-F]{1,4}\b|\b[0-9a-fA-F]{4}::[0-9a-fA-F:]+",
             "<address>",
@@ -117,6 +120,10 @@ mod tests {
             ("id 0123456789abcdef0123456789 gone", "id <token> gone"),
             (r#"login failed for user "someone""#, "login failed for user <user>"),
             (r#"failed on {"note": "private"}"#, "failed on <data>"),
+            ("Command failed: git push origin secret-branch", "Command <command>"),
+            ("Command '['rg', 'salary']' returned 2", "Command <command>"),
+            ("getaddrinfo ENOTFOUND db7", "getaddrinfo ENOTFOUND <address>"),
+            ("db.example.com refused", "<address> refused"),
             ("Bridge not running: files", "Bridge not running: files"),
             ("tools/call failed: Lock poisoned", "tools/call failed: Lock poisoned"),
         ] {

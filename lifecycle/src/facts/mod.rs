@@ -1,5 +1,6 @@
 //! What one session's observations add up to. The rules read these and never the observations.
 
+mod cadence;
 mod calls;
 mod course;
 mod ledger;
@@ -33,6 +34,7 @@ pub struct Facts {
     /// The dialect that is counted comes first.
     calls: Vec<Calls>,
     pub(crate) requests: Requests,
+    pub(crate) cadence: cadence::Cadence,
     pub(crate) course: Option<Box<Course>>,
     /// A reason that a host or bridge gave.
     pub(crate) report: Option<(Time, Reason)>,
@@ -48,6 +50,7 @@ pub(crate) struct Requests {
     /// Something beyond a handshake, listing or ping was asked.
     pub work: bool,
     pub first_reply_at: Option<Time>,
+    pub first_work_done_at: Option<Time>,
     /// When the last request other than a ping finished.
     pub last_activity_at: Option<Time>,
     /// The latest reply of a known size, and when it was written.
@@ -83,6 +86,7 @@ impl Facts {
             joined: Vec::new(),
             calls: Vec::new(),
             requests: Requests::default(),
+            cadence: Default::default(),
             course: None,
             report: None,
             refused_calls: None,
@@ -94,6 +98,7 @@ impl Facts {
         self.origin.fill_from(&observation.origin);
         self.last_seen_at = self.last_seen_at.max(observation.until());
         match &observation.what {
+            What::Life if observation.key == Observation::METRICS => self.cadence.add(observation.at, self.started_at),
             What::Life => {}
             What::Request(request) => self.add_request(observation.at, request),
             What::Event(event) => {
@@ -236,9 +241,11 @@ impl Requests {
         self.any = true;
         self.initialize |= request.method == Method::Initialize;
         self.opening_failed |= request.method == Method::Initialize && request.failure.is_some();
-        self.work |= matches!(request.method, Method::Call | Method::Other);
+        let is_work = matches!(request.method, Method::Call | Method::Other);
+        self.work |= is_work;
         if request.was_answered() {
             self.first_reply_at.get_or_insert(end);
+            self.first_work_done_at = self.first_work_done_at.or(is_work.then_some(end));
         }
         if request.method != Method::Ping {
             self.last_activity_at = self.last_activity_at.max(Some(end));

@@ -80,6 +80,8 @@ impl Process {
             What::Event(event) if event.name == EventName::Start => {
                 next.at - facts.started_at > SAME_START || self.has_ended_by(next.at)
             }
+            // A laptop that wakes sends its metrics first.
+            What::Life if known.parent_pid.is_some() => false,
             _ => long_silent,
         }
     }

@@ -34,11 +34,23 @@ pub(crate) struct Streak {
     pub successes_before: u64,
     /// Shown by earlier successes, as opposed to a server that failed from the start.
     pub worked_before: bool,
+    /// One of the tools that now fail had answered before.
+    pub relapsed: bool,
+    /// The latest tool to answer while this was a single failure.
+    answered_since: Option<Text>,
     /// The tools that had answered before it began.
     proven_tools: usize,
 }
 
 impl Streak {
+    /// A single bare error after which two other tools answer was an ordinary one, and began nothing.
+    fn outlasts_success_of(&mut self, tool: &Text) -> bool {
+        let was_stray = self.count == 1
+            && self.is_bare()
+            && self.answered_since.replace(tool.clone()).is_some_and(|earlier| earlier != *tool);
+        !was_stray && !self.tools.contains(tool)
+    }
+
     /// Nothing is known of the error beyond that there was one.
     pub fn is_bare(&self) -> bool {
         self.failure.fingerprint.is_none()
@@ -61,7 +73,7 @@ impl Streaks {
     fn add_success(&mut self, tool: Option<&Text>) {
         self.successes += 1;
         self.previous_failure = None;
-        self.open.retain(|streak| tool.is_some_and(|tool| !streak.tools.contains(tool)));
+        self.open.retain_mut(|streak| tool.is_some_and(|tool| streak.outlasts_success_of(tool)));
         note(&mut self.worked, tool);
     }
 
@@ -73,7 +85,8 @@ impl Streaks {
         let streak = &mut self.open[index];
         streak.count += 1;
         note(&mut streak.tools, tool);
-        streak.worked_before |= tool.is_some_and(|tool| self.worked[..streak.proven_tools].contains(tool));
+        streak.relapsed |= tool.is_some_and(|tool| self.worked[..streak.proven_tools].contains(tool));
+        streak.worked_before |= streak.relapsed;
         let worth_noting = !streak.is_bare() || streak.count >= BARE_ERRORS_WORTH_NOTING;
         if worth_noting && self.longest.is_none_or(|(count, ..)| streak.count > count) {
             self.longest = Some((streak.count, error, streak.since));
@@ -94,6 +107,8 @@ impl Streaks {
             preceded_by: self.previous_failure.clone(),
             successes_before: self.successes,
             worked_before: self.worked.len() > 1 || self.successes >= SUCCESSES_THAT_SHOW_HEALTH,
+            relapsed: false,
+            answered_since: None,
             proven_tools: self.worked.len(),
         });
         self.open.len() - 1

@@ -39,6 +39,11 @@ impl<'a> Case<'a> {
         &self.neighbours.all[index]
     }
 
+    /// For walking on from a neighbour.
+    pub(super) fn of(&self, index: usize) -> Self {
+        Self { index, facts: self.other(index), ..*self }
+    }
+
     /// The first session of any service that started after this one, no later than `until`, and fits.
     pub(super) fn later_session(&self, until: Time, fits: impl Fn(usize, &Facts) -> bool) -> Option<usize> {
         let first_in = |members: &[(usize, Time)]| {

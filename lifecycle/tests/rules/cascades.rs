@@ -80,3 +80,12 @@ fn a_bridge_whose_child_never_started_carries_the_finding_and_a_closed_database_
         .calls(1)
         .fails(&["search", "search"], "Connection closed by the database")]));
 }
+
+#[test]
+fn a_database_that_shares_a_services_name_and_a_copy_that_lives_are_no_dead_servers() {
+    let postgres = |name| session(name).with(|origin| origin.service = "postgres".into());
+    let notes = session("a").at(50.0).fails(&["search", "search"], "Not connected to postgres");
+    assert!(has_no_findings(&[postgres("p").witnessed().stop(|_| {}).exit(0, false), notes]));
+    let failing = client().calls(2).at(40.0).fails(&["search", "search"], "Connection closed");
+    assert!(has_no_findings(&[session("probe").handshake(), session("b").at(1.0).calls(1).at(90.0).calls(1), failing]));
+}

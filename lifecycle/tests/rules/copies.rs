@@ -109,3 +109,11 @@ fn calls_that_alternate_between_versions_flap_and_an_upgrade_does_not() {
     );
     assert!(has_no_findings(&[first.at(103.0).calls(1), second]));
 }
+
+#[test]
+fn one_server_configured_twice_is_no_leak() {
+    let stories = [session("a").handshake().at(400.0).alive(), session("b").at(0.5).handshake().at(90.0).calls(2)];
+    assert_eq!(court().findings(&stories), [[DuplicateInstances], [DuplicateInstances]]);
+    let replaced_at_once = [old().at(400.0).alive(), session("new").at(2.0).calls(1)];
+    assert_eq!(court().finding(&replaced_at_once).code, RespawnWithoutReap);
+}

@@ -55,6 +55,12 @@ fn an_excess_makes_candidates_stalls_and_a_successor_on_time_makes_that_certain(
     assert_eq!(verdict(stalling(), &[large_last()]), (Reason::PipeStall, Confidence::Medium));
     assert_eq!(verdict(stalling(), &[large_last(), successor(31.0)]), (Reason::PipeStall, Confidence::High));
     assert_eq!(verdict(stalling(), &[large_last().calls(1)]), UNKNOWN);
+    assert_eq!(verdict(stalling(), &[large_last(), successor(8.0)]), UNKNOWN);
+    assert_eq!(verdict(stalling(), &[large_last().reply_bytes(20_000_000)]), UNKNOWN);
+    let over_http = session("a").with(|origin| {
+        (origin.transport, origin.session_id) = (Some(Transport::Network), Some("chat".into()));
+    });
+    assert_eq!(verdict(stalling(), &[over_http.reply_bytes(600_000)]), UNKNOWN);
     assert_eq!(verdict(stalling(), &[large_last().after(60.0).alive()]), UNKNOWN);
 }
 
@@ -88,4 +94,15 @@ fn a_write_must_have_been_stuck_for_five_seconds_when_the_stop_came() {
         session("a").witnessed().stop(|stop| stop.blocked_for = Some(Lapse::secs(seconds))).after(10.0).exit(0, false)
     };
     assert_eq!([reason(blocked(5)), reason(blocked(4))], [Reason::PipeStall, Reason::CleanShutdown]);
+}
+
+#[test]
+fn a_last_export_off_the_beat_is_an_orderly_exit_unless_a_new_copy_follows() {
+    let stalling = || court().knowing(host(Rate::new(25, 30)));
+    let exported = |at| {
+        session("a").calls(1).at(60.0).metrics().at(120.0).metrics().at(150.0).reply_bytes(600_000).at(at).metrics()
+    };
+    assert_eq!(verdict(stalling(), &[exported(165.0)]), UNKNOWN);
+    assert_eq!(verdict(stalling(), &[exported(165.0), successor(180.0)]).0, Reason::PipeStall);
+    assert_eq!(verdict(stalling(), &[exported(180.0)]).0, Reason::PipeStall);
 }

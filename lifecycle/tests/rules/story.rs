@@ -62,7 +62,7 @@ impl Story {
     }
 
     fn add(mut self, what: What) -> Self {
-        let key = Id(self.observations.len() as u64);
+        let key = Id(2 + self.observations.len() as u64);
         self.observations.push(Observation {
             at: self.now,
             key,
@@ -75,6 +75,12 @@ impl Story {
 
     pub fn alive(self) -> Self {
         self.add(What::Life)
+    }
+
+    pub fn metrics(self) -> Self {
+        let mut story = self.alive();
+        story.observations.iter_mut().rev().take(1).for_each(|export| export.key = Observation::METRICS);
+        story
     }
 
     pub fn request(self, method: Method, change: impl FnOnce(&mut Request)) -> Self {

@@ -29,11 +29,21 @@ fn a_bare_tool_error_gives_low_confidence() {
 }
 
 #[test]
+fn tools_that_never_worked_give_medium_confidence() {
+    let story = session("a").calls(3).fails(&["push", "pull", "push", "pull", "push"], "Permission denied");
+    assert_eq!(court().finding(&[story]).confidence, Confidence::Medium);
+}
+
+#[test]
 fn look_alikes_are_not_wedged() {
     let worked = || session("a").calls(3);
     for (why, story) in [
         ("four failures", worked().fails(&FIVE[..4], "down")),
         ("one tool", worked().fails(&["search"; 9], "no such note")),
+        (
+            "one tool, after a stray error",
+            worked().fails(&["write"], "").call("read").call("list").fails(&["search"; 9], ""),
+        ),
         ("from the start", session("a").fails(&FIVE, "no key")),
         ("only status ever worked", session("a").call("status").fails(&FIVE, "no key")),
         ("recovered", worked().fails(&FIVE, "down").call("write")),

@@ -92,9 +92,10 @@ impl<'a> Session<'a> {
     }
 
     fn stop(&mut self, at: Duration, signal: Option<i32>) {
+        let was_handled = |exit| exit == Exit::Status(0) && signal.is_some();
         let at = match self.exit {
             None => at,
-            Some((exited, exit)) if exit.looks_like_a_stop() && at < exited + SAME_KILL => {
+            Some((exited, exit)) if at < exited + SAME_KILL && (exit.looks_like_a_stop() || was_handled(exit)) => {
                 exited.saturating_sub(Duration::from_micros(1))
             }
             Some(_) => return,

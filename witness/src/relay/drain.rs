@@ -13,7 +13,8 @@ const SETTLE: Duration = Duration::from_millis(20);
 /// A server that is killed in mid-write does not wait for its reader, so neither does the witness for long.
 const STUCK: Duration = Duration::from_millis(200);
 
-pub fn outputs(pumps: [&Pump; 2], is_hurried: impl Fn() -> bool) {
+/// `pumps` are for stdout and stderr. `is_hurried` is told whether stdout is done.
+pub fn outputs(pumps: [&Pump; 2], is_hurried: impl Fn(bool) -> bool) {
     let owed = pumps.map(|pump| readable_bytes(pump.source) + pump.read.load(SeqCst));
     let written = || pumps.map(|pump| pump.written.load(SeqCst));
     let exited = Instant::now();
@@ -25,7 +26,7 @@ pub fn outputs(pumps: [&Pump; 2], is_hurried: impl Fn() -> bool) {
         if written() != progress.0 {
             progress = (written(), Instant::now());
         }
-        if (is_done(0) && is_done(1)) || (is_hurried() && progress.1.elapsed() >= STUCK) {
+        if (is_done(0) && is_done(1)) || (is_hurried(is_done(0)) && progress.1.elapsed() >= STUCK) {
             return;
         }
         park_timeout(LOOK_AGAIN);

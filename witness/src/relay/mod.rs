@@ -177,10 +177,16 @@ impl<'a> Relay<'a> {
             .map_or(Exit::Status(status.and_then(|status| status.code()).unwrap_or(1)), Exit::Signal);
         self.exited.store(true, SeqCst);
         self.notebook.write(Note::Exited(exit));
-        if exit.looks_like_a_stop() && !self.signalled.load(SeqCst) && !self.saw_eof.load(SeqCst) {
+        // A server that handles the signal exits with 0, and so does one that was only asked for --help.
+        let may_be_a_stop = exit.looks_like_a_stop() || (exit == Exit::Status(0) && self.stdin.read.load(SeqCst) > 0);
+        if may_be_a_stop && !self.signalled.load(SeqCst) && !self.saw_eof.load(SeqCst) {
             thread::sleep(TREE_KILL);
         }
-        drain::outputs([&self.stdout, &self.stderr], || matches!(exit, Exit::Signal(_)) || self.signalled.load(SeqCst));
+        drain::outputs([&self.stdout, &self.stderr], |only_stderr_is_left| {
+            matches!(exit, Exit::Signal(_))
+                || self.signalled.load(SeqCst)
+                || (only_stderr_is_left && self.saw_eof.load(SeqCst))
+        });
         self.notebook.finish(locked(&self.stderr_tail).class());
         exit
     }

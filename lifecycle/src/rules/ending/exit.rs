@@ -2,7 +2,7 @@
 
 use super::{Case, host_fate, pipe_stall, startup};
 use crate::facts::{Course, Moment};
-use crate::{Basis, Confidence, Ending, Measures, Reason, StderrClass};
+use crate::{Basis, Confidence, Ending, Measures, Observer, Reason, StderrClass};
 
 /// With their numbers, since a shell or launcher reports its child's signal as status 128 + n.
 const KILLS: [(&str, i64); 4] = [("SIGHUP", 1), ("SIGINT", 2), ("SIGKILL", 9), ("SIGTERM", 15)];
@@ -15,7 +15,7 @@ pub(super) fn rule(case: &Case, course: &Course, end: &Moment, measures: &mut Me
     let mut ending = out_of_memory(course, end)
         .or_else(|| pipe_stall::blocked_at(end, &mut Measures::default()).inspect(|_| measures.abrupt = true))
         .or_else(|| startup::failed(case, end))
-        .or_else(|| broken_pipe(course, end))
+        .or_else(|| left_behind(course, end))
         .unwrap_or_else(|| by_status(case, end, &status));
     let age = end.at - case.facts.started_at;
     ending
@@ -55,10 +55,15 @@ fn out_of_memory(course: &Course, end: &Moment) -> Option<Ending> {
     Some(ending)
 }
 
-/// Dying of a write to a host that has left is not the server's fault.
-fn broken_pipe(course: &Course, end: &Moment) -> Option<Ending> {
-    (end.details.exit_signal.as_deref() == Some("SIGPIPE") && course.host_lived_on() == Some(false))
-        .then(|| super::host_stop::host_gone(end.at))
+/// Dying of a write to a host that has left, or leaving after it, is not the server's fault.
+fn left_behind(course: &Course, end: &Moment) -> Option<Ending> {
+    let details = &end.details;
+    // An in-process emitter looks at the host as it exits, and the witness only some seconds later.
+    let host_left_first =
+        course.host_left_at.is_some_and(|left_at| left_at < end.at) || details.observer == Some(Observer::Process);
+    let followed =
+        details.exit_signal.as_deref() == Some("SIGPIPE") || (details.exit_code == Some(0) && host_left_first);
+    (followed && course.host_lived_on() == Some(false)).then(|| super::host_stop::host_gone(end.at))
 }
 
 fn by_status(case: &Case, end: &Moment, status: &str) -> Ending {

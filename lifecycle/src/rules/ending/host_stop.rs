@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Case, Teardown};
+use super::{Case, OVERLAP, Teardown, restart};
 use crate::fleet::LimitKind;
+use crate::hosts::{self, Copies};
 use crate::rules::neighbours::shared_host;
 use crate::{Basis, Confidence, Ending, Facts, Lapse, Measures, Reason, Time, Verdict};
 
@@ -36,7 +37,7 @@ fn stopped_by_living_host(teardown: &Teardown, measures: &mut Measures) -> Endin
     }
     if served_one_request(facts, stop.at) {
         return ending.because(
-            "It was stopped right after its only call, as by a bridge that starts a process for each request.",
+            "It was stopped right after its only request, as by a bridge that starts a process for each request.",
         );
     }
     let idle = facts.awake_between(facts.requests.last_activity_at.unwrap_or(facts.started_at), stop.at);
@@ -57,27 +58,29 @@ fn stopped_by_living_host(teardown: &Teardown, measures: &mut Measures) -> Endin
             limit.sessions, limit.low, limit.high
         ));
     }
-    if let Some(cut) = host.early_excess.filter(|cut| (1..=*cut).contains(&facts.call_count())) {
+    // Short chats make an excess too, but they need no new copy.
+    let is_early = |cut: &u64| (1..=*cut).contains(&facts.call_count()) && restart(teardown.case).is_some();
+    if let Some(cut) = host.early_excess.filter(is_early) {
         ending.death = true;
-        return ending.signed("early").because(format!("Under this host, sessions end in excess up to call {cut}."));
+        return ending
+            .signed("early")
+            .because(format!("A new copy followed, and under this host sessions end in excess up to call {cut}."));
     }
     ending
 }
 
 pub(in crate::rules) fn served_one_request(facts: &Facts, ended_at: Time) -> bool {
-    facts.calls().is_some_and(|calls| {
-        calls.count == 1
-            && calls.errors == 0
-            && calls.last.ended_at <= ended_at + PER_REQUEST
-            && ended_at - calls.last.ended_at <= PER_REQUEST
-    })
+    let just_done = |done: Time| (ended_at - PER_REQUEST..=ended_at + PER_REQUEST).contains(&done);
+    facts.call_count() <= 1 && facts.requests.first_work_done_at.is_some_and(just_done)
 }
 
-/// Three unexplained stops under one host within an hour are deaths.
+/// Three unexplained stops in a row under one host within an hour are deaths.
 pub(in crate::rules) fn mark_patterns(cases: &[Case], verdicts: &mut [Option<Verdict>]) {
     let unexplained = |(case, verdict): (&Case, &Option<Verdict>)| {
         let ending = verdict.as_ref()?.ending.as_ref()?;
-        (ending.reason == Reason::HostTerminated && !served_one_request(case.facts, ending.at)).then_some(ending.at)
+        let is_routine = served_one_request(case.facts, ending.at)
+            || hosts::copies(case.facts.origin.client.as_deref()) == Copies::PerThread;
+        (ending.reason == Reason::HostTerminated && !is_routine).then_some(ending.at)
     };
     let stops: Vec<Option<Time>> = cases.iter().zip(verdicts.iter()).map(unexplained).collect();
     for (case, verdict) in cases.iter().zip(verdicts) {
@@ -96,18 +99,25 @@ pub(in crate::rules) fn mark_patterns(cases: &[Case], verdicts: &mut [Option<Ver
     }
 }
 
+/// Copies that ran side by side and were closed one by one are no series.
 fn is_one_of_a_series(case: &Case, at: Time, stops: &[Option<Time>]) -> bool {
-    let window = at - PATTERN_WINDOW..=at + PATTERN_WINDOW;
-    let mut series = BTreeSet::from([(at, case.index)]);
-    for index in case.sessions_alive(*window.start(), *window.end()) {
-        let other = case.other(index);
-        let is_sibling = other.origin.service == case.facts.origin.service && shared_host(case.facts, other).is_some();
-        series.extend(stops[index].filter(|stop| is_sibling && window.contains(stop)).map(|stop| (stop, index)));
-        // With this many, enough of them lie on one side of this stop.
-        if series.len() >= 2 * PATTERN_STOPS - 1 {
-            return true;
+    let stop_of_sibling =
+        |index: usize, other: &Facts| stops[index].filter(|_| shared_host(case.facts, other).is_some());
+    let step = |from: usize, later: bool| {
+        let (from, stop) = (case.of(from), stops[from]?);
+        if later {
+            from.later_copy(at + PATTERN_WINDOW, |index, next| {
+                stop_of_sibling(index, next).is_some() && next.started_at >= stop - OVERLAP
+            })
+        } else {
+            from.earlier_copy(at - PATTERN_WINDOW, |index, previous| {
+                stop_of_sibling(index, previous).is_some_and(|stop| from.facts.started_at >= stop - OVERLAP)
+            })
         }
-    }
+    };
+    let walk = |later| std::iter::successors(Some(case.index), move |from| step(*from, later)).take(PATTERN_STOPS);
+    let series: BTreeSet<(Time, usize)> =
+        walk(false).chain(walk(true)).filter_map(|index| Some((stops[index]?, index))).collect();
     let times: Vec<Time> = series.into_iter().map(|(time, _)| time).collect();
-    times.windows(PATTERN_STOPS).any(|run| run[PATTERN_STOPS - 1].max(at) - run[0].min(at) <= PATTERN_WINDOW)
+    times.windows(PATTERN_STOPS).any(|run| run[PATTERN_STOPS - 1] - run[0] <= PATTERN_WINDOW)
 }

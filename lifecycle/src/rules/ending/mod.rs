@@ -43,11 +43,10 @@ pub(super) fn decide(case: &Case, verdict: &mut Verdict) {
         (None, Some(seen)) => seen,
         (None, None) => inferred(case, measures),
     };
-    let ending = reported::weigh(case, own, measures);
     verdict.leans_on_host =
         measures.age.is_some() || measures.fatal_frame.is_some() || pipe_stall::is_candidate(case.facts);
+    verdict.ending = Some(reported::weigh(case, own, measures));
     verdict.restarted = restart(case).is_some();
-    verdict.ending = Some(ending);
 }
 
 fn observed(case: &Case, measures: &mut Measures) -> Option<Ending> {

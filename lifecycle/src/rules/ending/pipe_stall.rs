@@ -3,6 +3,7 @@
 use super::{Case, restart};
 use crate::facts::{Course, Moment};
 use crate::fleet::{LimitKind, StallSign};
+use crate::hosts::TYPESCRIPT_SDK_CAP;
 use crate::stats::Rate;
 use crate::{Basis, Confidence, Ending, Facts, Lapse, Measures, Reason, Stream};
 
@@ -50,7 +51,7 @@ pub(super) fn at_last_heartbeat(case: &Case, course: &Course, measures: &mut Mea
 }
 
 pub(super) fn is_candidate(facts: &Facts) -> bool {
-    facts.calls().and_then(|calls| calls.last.band()).is_some_and(|band| band > 0)
+    !facts.shared && facts.calls().and_then(|calls| calls.last.band()).is_some_and(|band| band > 0)
 }
 
 /// The error says why a large last reply is not enough, if there was one.
@@ -71,7 +72,18 @@ pub(super) fn inferred(case: &Case, measures: &mut Measures) -> Result<Ending, O
     measures.restart_delay = delay.filter(|_| outlived <= LONGEST_PATIENCE);
 
     let cluster = case.host.limits(LimitKind::Stall).find(|limit| limit.bound);
-    if outlived > cluster.map_or(LONGEST_PATIENCE, |limit| Lapse::from_secs_f64(limit.high) + STUCK) {
+    let on_time = cluster.zip(delay).filter(|(limit, delay)| limit.covers(*delay)).map(|(limit, _)| limit);
+    let soonest = cluster.map_or(STUCK, |limit| STUCK.max(Lapse::from_secs_f64(limit.low / 2.0)));
+    if let Some(delay) = delay.filter(|delay| *delay < soonest) {
+        return not_a_stall(&format!("a new copy started {delay} later, too soon for a stall"));
+    }
+    if delay.is_none() && facts.cadence.off_beat.is_some_and(|export| export > last.ended_at) {
+        return not_a_stall("it then flushed its metrics as at an orderly exit, and no new copy followed");
+    }
+    if size > TYPESCRIPT_SDK_CAP && on_time.is_none() {
+        return not_a_stall(&format!("many hosts refuse a message above {TYPESCRIPT_SDK_CAP} outright"));
+    }
+    if outlived > cluster.map_or(LONGEST_PATIENCE, |limit| Lapse::from_secs_f64(limit.high)) {
         return not_a_stall(&format!(
             "the process lived on for {outlived}, longer than a host waits on a stalled pipe"
         ));
@@ -97,7 +109,6 @@ pub(super) fn inferred(case: &Case, measures: &mut Measures) -> Result<Ending, O
             return not_a_stall("replies of this size or release show no excess of endings");
         }
         StallSign::Excess => {
-            let on_time = cluster.zip(delay).filter(|(limit, delay)| limit.covers(*delay)).map(|(limit, _)| limit);
             let mut ending = ending(if on_time.is_some() { Confidence::High } else { Confidence::Medium });
             ending.evidence.push(format!(
                 "Sessions end in excess after large replies: {}.",

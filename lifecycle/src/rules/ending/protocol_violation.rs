@@ -1,6 +1,6 @@
 //! `protocol_violation`: torn down right after output that breaks the protocol.
 
-use super::Teardown;
+use super::{Teardown, served_one_request};
 use crate::{Confidence, Ending, Fault, Lapse, Reason};
 
 const RIGHT_AFTER: Lapse = Lapse::secs(2);
@@ -21,6 +21,8 @@ pub(super) fn rule(teardown: &Teardown) -> Option<Ending> {
     // A host that accepts the handshake says so, and one that leaves after its work was quit.
     let handshake_broke = requests.initialize && !requests.work && teardown.stop.details.requests == Some(1);
     let confidence = match teardown.host_lived_on {
+        // A bridge that starts a process for each request would have stopped it then anyway.
+        Some(true) if served_one_request(teardown.case.facts, teardown.stop.at) => Confidence::Low,
         Some(true) if requests.any => Confidence::High,
         _ if handshake_broke => Confidence::Medium,
         _ => return None,

@@ -14,16 +14,9 @@ pub(super) fn weigh(case: &Case, own: Ending, measures: &mut Measures) -> Ending
     if reason != own.reason && own_is_firm && (own_came_first || (!is_specific && own.death)) {
         return own.because(format!("A host or bridge reported {reason} instead."));
     }
-    if reason != own.reason {
-        *measures = Measures { grace: measures.grace, abrupt: reason == Reason::PipeStall, ..Measures::default() };
-    }
     let facts = case.facts;
     let since_work = facts.requests.last_activity_at.map(|last| facts.awake_between(last, at));
-    match reason {
-        Reason::IdleTimeout => measures.idle = measures.idle.or(since_work),
-        Reason::PipeStall => measures.stall = measures.stall.or(since_work),
-        _ => {}
-    }
+    *measures = measures_of(reason, measures, since_work);
     let ending = Ending::new(reason, Basis::Reported, Confidence::High, at)
         .because(format!("A host or bridge reported {reason}."));
     if reason == own.reason {
@@ -40,4 +33,20 @@ pub(super) fn weigh(case: &Case, own: Ending, measures: &mut Measures) -> Ending
         return ending;
     }
     ending
+}
+
+/// Keeps what bears on the reported reason. The session's own reason has no say, since the fleet can change it.
+fn measures_of(reason: Reason, seen: &Measures, since_work: Option<Lapse>) -> Measures {
+    let kept = Measures { grace: seen.grace, ..Measures::default() };
+    match reason {
+        Reason::IdleTimeout => Measures { idle: seen.idle.or(since_work), ..kept },
+        Reason::PipeStall => Measures { abrupt: true, stall: seen.stall.or(since_work), ..kept },
+        Reason::CallTimeout => Measures { call: seen.call, ..kept },
+        Reason::StartupTimeout => Measures { startup: seen.startup, ..kept },
+        Reason::MessageTooLarge => Measures { fatal_frame: seen.fatal_frame, ..kept },
+        Reason::CleanShutdown | Reason::HostTerminated | Reason::HostGone => {
+            Measures { idle: seen.idle, age: seen.age, fatal_frame: seen.fatal_frame, ..kept }
+        }
+        _ => kept,
+    }
 }

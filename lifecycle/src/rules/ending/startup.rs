@@ -67,10 +67,10 @@ pub(super) fn torn_down(teardown: &Teardown, measures: &mut Measures) -> Option<
         return Some(probe);
     }
     let confidence = match teardown.host_lived_on {
-        Some(false) if waited < SHORTEST_DEADLINE => return None,
         Some(true) if waited >= SHORTEST_DEADLINE => Confidence::High,
+        Some(true) => Confidence::Low,
         _ if waited >= PATIENT_WAIT => Confidence::Medium,
-        _ => Confidence::Low,
+        _ => return None,
     };
     measures.startup = Some(waited);
     Some(

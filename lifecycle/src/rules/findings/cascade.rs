@@ -44,14 +44,15 @@ fn without_words(ending: &Ending) -> Ending {
     Ending { death: ending.death, ..Ending::new(ending.reason, ending.basis, ending.confidence, ending.at) }
 }
 
+/// Being replaced or put to rest is not followed by a restart, and neither is a one-shot process.
+fn needs_no_restart(facts: &Facts, death: &Ending) -> bool {
+    matches!(death.reason, Reason::Superseded | Reason::IdleTimeout)
+        || (death.reason == Reason::SelfExit && served_one_request(facts, death.at))
+}
+
 fn in_a_row(first: (&Facts, &Ending), second: (&Facts, &Ending)) -> bool {
-    // Being replaced or put to rest is not followed by a restart, and neither is a one-shot process.
-    let counts = |(facts, death): (&Facts, &Ending)| {
-        !matches!(death.reason, Reason::Superseded | Reason::IdleTimeout)
-            && !(death.reason == Reason::SelfExit && served_one_request(facts, death.at))
-    };
-    counts(first)
-        && counts(second)
+    !needs_no_restart(first.0, first.1)
+        && !needs_no_restart(second.0, second.1)
         && second.0.started_at >= first.1.at - LIVED_ON
         && second.1.at - first.1.at <= MINUTES_APART
 }
@@ -69,9 +70,7 @@ fn restart_loop(death: &Ending, (other, other_death): (&Facts, &Ending)) -> Find
 fn host_gave_up(case: &Case, death: &Ending, verdict: &mut Verdict) {
     let facts = case.facts;
     let has_host = facts.origin.machine.is_some() && facts.origin.host_pid.or(facts.origin.parent_pid).is_some();
-    let restarts_on_demand = matches!(death.reason, Reason::IdleTimeout | Reason::Superseded)
-        || (death.reason == Reason::SelfExit && served_one_request(facts, death.at));
-    if !has_host || restarts_on_demand || !host_lived_on(case) {
+    if !has_host || needs_no_restart(facts, death) || !host_lived_on(case) {
         return;
     }
     let after = |wait: Lapse| facts.last_seen_at + wait.min(case.circumstances.silence);

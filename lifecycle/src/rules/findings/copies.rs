@@ -3,7 +3,10 @@
 use super::Case;
 use crate::hosts::{self, Copies};
 use crate::rules::neighbours::{HAND_OVER, SharedHost, host_pids, is_throw_away, shared_host};
-use crate::{Confidence, Facts, Finding, FindingCode};
+use crate::{Confidence, Facts, Finding, FindingCode, Lapse};
+
+/// A host starts all its servers within this time of each other.
+const TOGETHER: Lapse = Lapse::secs(10);
 
 pub(super) fn rules(case: &Case) -> impl Iterator<Item = Finding> {
     let facts = case.facts;
@@ -29,7 +32,7 @@ impl<'a> Respawn<'a> {
     }
 
     fn between(old: &Facts, new: &'a Facts) -> Option<Self> {
-        let host = shared_host(old, new).filter(|_| outlives(old, new))?;
+        let host = shared_host(old, new).filter(|_| outlives(old, new) && !are_twins(old, new))?;
         let handed_over = new.started_at + HAND_OVER;
         let stop_of = |facts: &Facts| facts.course.as_ref().and_then(|course| course.stop.as_ref()).map(|stop| stop.at);
         // A copy that ignores its stop request is an orphan. The host did try to reap it.
@@ -74,6 +77,12 @@ impl<'a> Respawn<'a> {
 fn outlives(old: &Facts, new: &Facts) -> bool {
     let two_processes = old.origin.names_a_process() && new.origin.names_a_process() && old.strand != new.strand;
     two_processes && old.awake_between(new.started_at, old.last_seen_at) > HAND_OVER && !is_throw_away(new)
+}
+
+/// Started together, as when one server is configured twice, so that neither took over from the other.
+fn are_twins(old: &Facts, new: &Facts) -> bool {
+    let worked_first = old.calls().is_some_and(|calls| calls.first_at < new.started_at);
+    new.started_at - old.started_at <= TOGETHER && !worked_first && differing_versions(old, new).is_none()
 }
 
 fn runs_in_parallel(old: &Facts, new: &Facts) -> bool {

@@ -3,7 +3,7 @@
 use super::Case;
 use crate::facts::RefusedCalls;
 use crate::rules::REACH;
-use crate::{Confidence, Facts, Finding, FindingCode, Lapse, Time, Verdict};
+use crate::{Confidence, Facts, Finding, FindingCode, Lapse, Text, Time, Verdict};
 
 /// With no end event, a lone failure this soon after the server's last span was in flight at its death.
 const IN_FLIGHT: Lapse = Lapse::secs(2);
@@ -12,10 +12,19 @@ pub(in crate::rules) fn link_dead_servers(cases: &[Case], verdicts: &mut [Option
     for case in cases {
         let Some(refused) = case.facts.refused_calls.as_deref() else { continue };
         let candidates = case.sessions_alive(refused.first_at.max(case.facts.started_at) - REACH, refused.last_at);
-        let mut servers: Vec<usize> =
+        let servers: Vec<usize> =
             candidates.filter(|index| is_server_of(case.other(*index), case.facts, refused)).collect();
-        servers.sort_by_key(|index| (case.other(*index).last_seen_at, *index));
-        match servers.iter().rev().find_map(|index| Some((*index, confidence(case.other(*index), refused)?))) {
+        let had_a_live_copy = |service: &Text| {
+            servers.iter().map(|index| case.other(*index)).any(|copy| {
+                copy.origin.service == *service
+                    && copy.started_at <= refused.first_at
+                    && end_of(copy).unwrap_or(copy.last_seen_at) >= refused.last_at
+            })
+        };
+        let mut dead: Vec<usize> =
+            servers.iter().copied().filter(|index| !had_a_live_copy(&case.other(*index).origin.service)).collect();
+        dead.sort_by_key(|index| (case.other(*index).last_seen_at, *index));
+        match dead.iter().rev().find_map(|index| Some((*index, confidence(case.other(*index), refused)?))) {
             Some((index, confidence)) => link(case, index, refused, confidence, verdicts),
             None if servers.is_empty() || refused.explicit => unlinked(case, refused, verdicts),
             None => {}
@@ -30,7 +39,10 @@ fn is_server_of(server: &Facts, caller: &Facts, refused: &RefusedCalls) -> bool 
         && (theirs.host_pid == ours.pid || theirs.parent_pid == ours.pid);
     let words =
         || refused.text.iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || ":'\"`,()".contains(c)));
-    let is_named = theirs.service != ours.service && words().any(|word| word.trim_end_matches('.') == theirs.service);
+    // A server's own "not connected to postgres" is about a database, whatever services there are.
+    let is_named = (refused.explicit || refused.as_client)
+        && theirs.service != ours.service
+        && words().any(|word| word.trim_end_matches('.') == theirs.service);
     let same_session = refused.as_client && ours.session_id.is_some() && ours.session_id == theirs.session_id;
     // A bridge has many children, so a name in its error outranks parentage.
     let names_another = refused.explicit && refused.text.as_ref().is_some_and(|text| text.contains(": ")) && !is_named;

@@ -21,8 +21,8 @@ pub(super) fn rule(case: &Case, verdict: &mut Verdict) {
     }
     let confidence = match (streak.is_bare(), streak.failure.fingerprint) {
         (true, _) => Confidence::Low,
-        (false, None) => Confidence::Medium,
-        (false, Some(_)) => Confidence::High,
+        (false, Some(_)) if streak.relapsed => Confidence::High,
+        (false, _) => Confidence::Medium,
     };
     verdict.findings.push(Finding::new(FindingCode::Wedged, confidence, evidence(case, streak)));
 }
