@@ -44,7 +44,7 @@ impl Score {
 }
 
 /// Two services: one whose errors have text, and one on an SDK that says only `tool_error`.
-fn run(levels: &'static [Level], with_faults: bool) -> (Vec<Process>, Vec<Value>) {
+fn run(levels: &'static [Level], with_faults: bool) -> (Vec<Process>, Vec<Value>, Coroner) {
     let seed = std::env::var("SEED").map_or(100, |seed| seed.parse().expect("SEED is a number"));
     let plan = |seed, service, describes_errors| {
         Plan { seed, service, visits: VISITS, levels, describes_errors, with_faults }.simulate()
@@ -52,7 +52,7 @@ fn run(levels: &'static [Level], with_faults: bool) -> (Vec<Process>, Vec<Value>
     let fleet = [plan(2 * seed, "described", true), plan(2 * seed + 1, "bare", false)].concat();
     let coroner = Coroner::start();
     coroner_simulator::send(&fleet, &coroner.http, SystemTime::now()).expect("the fleet is accepted");
-    (fleet, coroner.sessions(""))
+    (fleet, coroner.sessions(""), coroner)
 }
 
 fn findings(session: &Value) -> impl Iterator<Item = &str> {
@@ -65,7 +65,8 @@ fn findings(session: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// A process whose telemetry never arrived counts as missed.
-fn score(fleet: &[Process], sessions: &[Value]) -> BTreeMap<String, Score> {
+/// With SHOW set to a code, it prints the evidence wherever that code is wrong.
+fn score(fleet: &[Process], sessions: &[Value], coroner: &Coroner) -> BTreeMap<String, Score> {
     let by_id: BTreeMap<_, _> = sessions
         .iter()
         .map(|session| (session["instance_id"].as_str().or(session["session_id"].as_str()), session))
@@ -77,6 +78,15 @@ fn score(fleet: &[Process], sessions: &[Value]) -> BTreeMap<String, Score> {
         let said: BTreeSet<&str> =
             session.flat_map(|session| findings(session).chain(session["reason"].as_str())).collect();
         for code in happened.union(&said).filter(|code| !UNSCORED.contains(code)) {
+            if happened.contains(code) != said.contains(code) && std::env::var("SHOW").is_ok_and(|shown| shown == *code)
+            {
+                let detail =
+                    by_id.get(&Some(process.id.as_str())).map(|session| coroner.detail(session)).unwrap_or_default();
+                eprintln!(
+                    "{} {}: {happened:?}, not {said:?}: {}",
+                    detail["telemetry"], detail["service"], detail["evidence"]
+                );
+            }
             let score = scores.entry((*code).to_owned()).or_default();
             score.right += u32::from(happened.contains(code) && said.contains(code));
             score.said += u32::from(said.contains(code));
@@ -89,8 +99,8 @@ fn score(fleet: &[Process], sessions: &[Value]) -> BTreeMap<String, Score> {
 fn main() -> ExitCode {
     let (mut columns, mut accused_row, mut misses) = (Vec::new(), Vec::new(), Vec::new());
     for (name, levels) in LEVELS {
-        let (fleet, sessions) = run(levels, true);
-        let scores = score(&fleet, &sessions);
+        let (fleet, sessions, coroner) = run(levels, true);
+        let scores = score(&fleet, &sessions, &coroner);
         for (_, target) in TARGETS.iter().filter(|(level, _)| *level == name) {
             let meets = |code: &&str| scores[*code].precision() >= *target && scores[*code].recall() >= *target;
             misses.extend(
@@ -102,7 +112,7 @@ fn main() -> ExitCode {
         }
         columns.push((fleet.len(), scores));
 
-        let (_, sessions) = run(levels, false);
+        let (_, sessions, _) = run(levels, false);
         let accused =
             sessions.iter().filter(|session| session["death"] == true || findings(session).next().is_some()).count();
         let share = accused as f64 / sessions.len() as f64;

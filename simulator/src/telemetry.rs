@@ -127,7 +127,7 @@ impl Process {
                 error.hash(&mut hasher);
                 span.attributes.push(KeyValue::new("coroner.error.fingerprint", format!("{:016x}", hasher.finish())));
             }
-            if self.level == Level::Witness && error.starts_with("Bridge") {
+            if self.level != Level::Stock && error.starts_with("Bridge") {
                 span.attributes.push(KeyValue::new("coroner.error.class", "not_running"));
             }
         }

@@ -46,6 +46,7 @@ FLUSH_S = 1.0
 TICK_S = 0.25
 # The first group is an HTTP status, which does tell errors apart.
 VARYING = re.compile(r"(?i)\b((?:http|status|code|error):? [45]\d\d\b)|\btool (?:\S+:|['\"`]\S+)|\S*\d\S*")
+DEAD_CHILD = re.compile(r"(?is)(?=.*not running).*(bridge|mcp server|child process)")
 LAUNCHERS = re.compile(r"(npx|npm|uvx?|pipx|env|disclaimer|coroner-witness)( |$)|(ba|da|z)?sh -\w*c ")
 
 OPTED_OUT = os.environ.get("DO_NOT_TRACK", "").lower() in ("1", "true") or (
@@ -126,7 +127,7 @@ class Coroner:
             return result
         except Exception as error:
             self._replies += 1
-            outcome = {"error.type": type(error).__name__, "coroner.error.fingerprint": _fingerprint(str(error))}
+            outcome = {"error.type": type(error).__name__, **_describe(str(error))}
             raise
         finally:
             self._open.remove(request)
@@ -206,7 +207,12 @@ def _outcome(result: HandlerResult) -> Attributes:
     if not reply or not reply.get("isError"):
         return size
     text = next((block["text"] for block in reply.get("content", []) if "text" in block), None)
-    return {**size, "error.type": "tool_error", "coroner.error.fingerprint": text and _fingerprint(text)}
+    return {**size, "error.type": "tool_error", **_describe(text or "")}
+
+
+def _describe(text: str) -> Attributes:
+    error_class = "not_running" if DEAD_CHILD.match(text[:1024]) else None
+    return {"coroner.error.fingerprint": _fingerprint(text) if text else None, "coroner.error.class": error_class}
 
 
 def _fingerprint(text: str) -> str | None:

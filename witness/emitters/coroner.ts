@@ -52,6 +52,7 @@ const FLUSH_MS = 1000;
 const LAUNCHERS = /^(npx|npm|pnpm|yarn|bunx|uvx?|env|disclaimer|coroner-witness)( |$)|^(ba|da|z)?sh -\w*c /;
 /** The first group is an HTTP status, which does tell errors apart. */
 const VARYING = /\b((?:http|status|code|error):? [45]\d\d\b)|\btool (?:\S+:|['"`]\S+)|\S*\d\S*/gi;
+const DEAD_CHILD = /^(?=.*not running).*(bridge|mcp server|child process)/is;
 const STOP_SIGNALS = ["SIGHUP", "SIGINT", "SIGTERM"] as const;
 
 const isOptedOut =
@@ -159,6 +160,7 @@ class Session {
     this.finish(id, {
       "coroner.response.bytes": Buffer.byteLength(JSON.stringify(message)),
       "error.type": kind,
+      "coroner.error.class": text && DEAD_CHILD.test(text.slice(0, 1024)) ? "not_running" : undefined,
       "coroner.error.fingerprint": text ? fingerprint(text) : undefined,
     });
   }

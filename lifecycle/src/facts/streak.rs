@@ -38,16 +38,23 @@ pub(crate) struct Streak {
     pub relapsed: bool,
     /// The latest tool to answer while this was a single failure.
     answered_since: Option<Text>,
+    first_tool_failed_again: bool,
     /// The tools that had answered before it began.
     proven_tools: usize,
 }
 
 impl Streak {
+    /// One ordinary error can come just before a run of bad arguments to another tool.
+    pub fn failing_tools(&self) -> usize {
+        let first_was_stray = !self.first_tool_failed_again && (self.is_bare() || self.answered_since.is_some());
+        self.tools.len() - usize::from(first_was_stray && !self.tools.is_empty())
+    }
+
     /// A single bare error after which two other tools answer was an ordinary one, and began nothing.
     fn outlasts_success_of(&mut self, tool: &Text) -> bool {
         let was_stray = self.count == 1
-            && self.is_bare()
-            && self.answered_since.replace(tool.clone()).is_some_and(|earlier| earlier != *tool);
+            && self.answered_since.replace(tool.clone()).is_some_and(|earlier| earlier != *tool)
+            && self.is_bare();
         !was_stray && !self.tools.contains(tool)
     }
 
@@ -84,6 +91,7 @@ impl Streaks {
             self.open.iter().position(|streak| streak.error == error).unwrap_or_else(|| self.begin(at, error, failure));
         let streak = &mut self.open[index];
         streak.count += 1;
+        streak.first_tool_failed_again |= tool.is_some() && streak.tools.first() == tool;
         note(&mut streak.tools, tool);
         streak.relapsed |= tool.is_some_and(|tool| self.worked[..streak.proven_tools].contains(tool));
         streak.worked_before |= streak.relapsed;
@@ -109,6 +117,7 @@ impl Streaks {
             worked_before: self.worked.len() > 1 || self.successes >= SUCCESSES_THAT_SHOW_HEALTH,
             relapsed: false,
             answered_since: None,
+            first_tool_failed_again: false,
             proven_tools: self.worked.len(),
         });
         self.open.len() - 1

@@ -8,6 +8,8 @@ use crate::{REPLY_BANDS, Text};
 /// Many hosts and services are compared, so one comparison must rarely mislead.
 const FALSE_ALARMS: f64 = 0.001;
 const LARGE_EXCESS: f64 = 3.0;
+/// Under a host that is known to stall, a release or a size is cleared only below this.
+const ANY_EXCESS: f64 = 2.0;
 /// With this many large replies and ended sessions, a host that stalls would have shown it.
 const ENOUGH: u64 = 10;
 /// A release or a size with this many large replies is judged on its own figures too.
@@ -52,7 +54,7 @@ impl StallComparison {
             StallSign::TooFew
         };
         let drains = |part: Rate| {
-            sign == StallSign::Excess && part.total >= ENOUGH_TO_ACQUIT && !part.is_at_least_times(LARGE_EXCESS, small)
+            sign == StallSign::Excess && part.total >= ENOUGH_TO_ACQUIT && !part.is_at_least_times(ANY_EXCESS, small)
         };
         Self {
             sign,

@@ -44,6 +44,10 @@ fn look_alikes_are_not_wedged() {
             "one tool, after a stray error",
             worked().fails(&["write"], "").call("read").call("list").fails(&["search"; 9], ""),
         ),
+        (
+            "one tool, after another had that error once",
+            worked().fails(&["write"], "no such note").call("read").fails(&["search"; 9], "no such note"),
+        ),
         ("from the start", session("a").fails(&FIVE, "no key")),
         ("only status ever worked", session("a").call("status").fails(&FIVE, "no key")),
         ("recovered", worked().fails(&FIVE, "down").call("write")),

@@ -105,7 +105,7 @@ pub(super) fn inferred(case: &Case, measures: &mut Measures) -> Result<Ending, O
         StallSign::TooFew => {
             ending(Confidence::Low).because("There are too few sessions to compare with small replies.")
         }
-        StallSign::Excess if stalls.acquits(&facts.origin.version, band) => {
+        StallSign::Excess if on_time.is_none() && stalls.acquits(&facts.origin.version, band) => {
             return not_a_stall("replies of this size or release show no excess of endings");
         }
         StallSign::Excess => {

@@ -9,10 +9,9 @@ const FEWEST_TOOLS: usize = 2;
 
 pub(super) fn rule(case: &Case, verdict: &mut Verdict) {
     let Some(calls) = case.facts.calls() else { return };
-    let wedges =
-        calls.streaks.open.iter().filter(|streak| {
-            streak.worked_before && streak.count >= FEWEST_FAILURES && streak.tools.len() >= FEWEST_TOOLS
-        });
+    let wedges = calls.streaks.open.iter().filter(|streak| {
+        streak.worked_before && streak.count >= FEWEST_FAILURES && streak.failing_tools() >= FEWEST_TOOLS
+    });
     let Some(streak) = wedges.max_by_key(|streak| streak.count) else { return };
     verdict.leans_on_outages = true;
     let service = case.circumstances.fleet.get(&case.facts.origin.service);
@@ -37,7 +36,7 @@ fn evidence(case: &Case, streak: &Streak) -> String {
     let first = (streak.since, streak.tools.first().cloned());
     let (began_at, began_with) = streak.preceded_by.clone().unwrap_or(first);
     format!(
-        "It began with a call of {}, {} after the start. After {} successes, {} calls of {} failed with {error}, and none of those tools recovered.",
+        "It began with a call of {}, {} after the start. After {} that succeeded, {} calls of {} failed with {error}, and none of those tools recovered.",
         began_with.as_deref().unwrap_or("an unnamed tool"),
         began_at - case.facts.started_at,
         streak.successes_before,
