@@ -1,9 +1,10 @@
 //! The TOML file that `--config` names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use coroner_collector::{AttributeNames, Privacy};
+use coroner_collector::{AttributeNames, Privacy, Settings};
+use coroner_lifecycle::Lapse;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -14,7 +15,12 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn settings(self, data: PathBuf, silence: Option<Lapse>) -> Settings {
+        Settings { data, silence, attribute_names: self.attributes, privacy: self.privacy }
+    }
+
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         toml::from_str(&text).with_context(|| format!("{} is not a valid configuration", path.display()))
     }

@@ -4,18 +4,12 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use coroner_collector::Settings;
-use coroner_lifecycle::Lapse;
 
 use crate::serve::{Addresses, Server};
 
 pub fn run(addresses: &Addresses) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("coroner-demo-").tempdir()?;
-    let settings = Settings {
-        data: folder.path().into(),
-        silence: Lapse::minutes(30),
-        attribute_names: Default::default(),
-        privacy: Default::default(),
-    };
+    let settings = Settings { data: folder.path().into(), ..Settings::default() };
     let server = Server::open(settings, addresses)?;
     let endpoint = format!("http://{}", server.http_address()?);
     std::thread::spawn(move || {

@@ -1,8 +1,13 @@
 //! The `coroner` command line.
 
+mod client;
 mod config;
 mod demo;
+mod explain;
+mod files;
+mod import;
 mod serve;
+mod terminal;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -23,6 +28,10 @@ enum Command {
     Serve(serve::Options),
     /// Serve a simulated fleet from a temporary folder
     Demo(serve::Addresses),
+    /// Say how each launch in a host's log ended. It needs no server and no database
+    Explain(files::Files),
+    /// Store host logs, OTLP files and call tables
+    Import(import::Options),
 }
 
 fn main() -> ExitCode {
@@ -35,12 +44,20 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(options) => serve::run(options),
         Command::Demo(addresses) => demo::run(&addresses),
+        Command::Explain(files) => explain::run(&files),
+        Command::Import(options) => import::run(&options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has had enough.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("coroner: {error:#}");
+            eprintln!("coroner: {}", terminal::printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }

@@ -16,13 +16,16 @@ use tokio::task::JoinSet;
 
 use crate::config::Config;
 
+pub const DEFAULT_DATA: &str = "coroner-data";
+/// In the data folder. It tells a command that finds the database locked whom to ask.
+pub const URL_FILE: &str = "url";
 /// Requests in flight get this long to finish after a signal.
 const DRAIN: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub struct Options {
     /// The folder that holds the database
-    #[arg(long, value_name = "DIR", default_value = "coroner-data")]
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
     #[command(flatten)]
     addresses: Addresses,
@@ -54,14 +57,11 @@ pub struct Server {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let config = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-    let settings = Settings {
-        data: options.data,
-        silence: options.silence.into(),
-        attribute_names: config.attributes,
-        privacy: config.privacy,
-    };
-    Server::open(settings, &options.addresses)?.run(false)
+    let settings =
+        Config::load(options.config.as_deref())?.settings(options.data.clone(), Some(options.silence.into()));
+    let server = Server::open(settings, &options.addresses)?;
+    std::fs::write(options.data.join(URL_FILE), format!("http://{}", server.listeners[2].local_addr()?))?;
+    server.run(false)
 }
 
 impl Server {
@@ -87,7 +87,7 @@ impl Server {
     /// Until SIGINT or SIGTERM.
     pub fn run(self, simulated: bool) -> Result<()> {
         let [grpc, http, ui] = self.listeners;
-        let site = Site { grpc: grpc.local_addr()?, http: http.local_addr()?, simulated };
+        let site = Site { grpc: grpc.local_addr()?, http: http.local_addr()?, simulated, access: Default::default() };
         let banner = format!(
             "OTLP/gRPC  http://{}\nOTLP/HTTP  http://{}\nDashboard  http://{}\n",
             site.grpc,
@@ -98,8 +98,7 @@ impl Server {
             tracing::warn!("the dashboard has no login, and is listening beyond this machine");
         }
         let ingest = self.collector.ingest_routes();
-        let services =
-            [(grpc, ingest.clone()), (http, ingest), (ui, coroner_dashboard::routes(self.collector.queries(), site))];
+        let services = [(grpc, ingest.clone()), (http, ingest), (ui, coroner_dashboard::routes(&self.collector, site))];
         let outcome = tokio::runtime::Runtime::new()?.block_on(listen(services, &banner));
         self.collector.close()?;
         outcome

@@ -1,6 +1,7 @@
 //! OTLP in, the DuckDB store, and the queries over it. All SQL lives here.
 
 mod collector;
+pub mod import;
 mod judge;
 mod otlp;
 pub mod queries;
@@ -10,10 +11,10 @@ mod store;
 
 use std::time::SystemTime;
 
-pub use collector::{Collector, Settings};
+pub use collector::{Collector, DEFAULT_SILENCE, Settings};
 use coroner_lifecycle::{Lapse, Time};
 pub use read::{AttributeNames, Privacy};
-pub use store::StoreError;
+pub use store::{DATABASE_FILE, StoreError};
 
 pub fn now() -> Time {
     Time(0) + SystemTime::UNIX_EPOCH.elapsed().map_or(Lapse::ZERO, Lapse::from)

@@ -32,6 +32,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/problems", listed(Snapshot::problems))
         .route("/comparisons", filtered(Snapshot::comparisons))
         .route("/coverage", filtered(Snapshot::coverage))
+        .route("/import", axum::routing::post(crate::upload::file))
         .fallback(async || Failure::not_found("API route"))
 }
 

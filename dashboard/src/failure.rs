@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use coroner_collector::StoreError;
 
+#[derive(Clone)]
 pub struct Failure {
     pub status: StatusCode,
     pub message: String,

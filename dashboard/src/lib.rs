@@ -1,18 +1,23 @@
 //! The pages and the JSON API. Both read through the collector's queries.
 
+mod access;
 mod api;
 mod charts;
 mod failure;
 mod pages;
 mod params;
+mod upload;
 mod words;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use access::Access;
 use axum::Router;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use axum::response::IntoResponse;
+use coroner_collector::Collector;
+use coroner_collector::import::Importer;
 use coroner_collector::queries::{Queries, Snapshot};
 use failure::Failure;
 use tokio::sync::Semaphore;
@@ -27,28 +32,51 @@ pub struct Site {
     pub grpc: SocketAddr,
     pub http: SocketAddr,
     pub simulated: bool,
+    pub access: Access,
 }
 
 struct App {
     queries: Queries,
     site: Site,
+    importer: Importer,
     readers: Semaphore,
+    /// For long work, of which one at a time is enough.
+    turn: Semaphore,
 }
 
-pub fn routes(queries: Queries, site: Site) -> Router {
-    let app = Arc::new(App { queries, site, readers: Semaphore::new(CONCURRENT_QUERIES) });
+pub fn routes(collector: &Collector, site: Site) -> Router {
+    let app = Arc::new(App {
+        queries: collector.queries(),
+        importer: collector.importer(),
+        site,
+        readers: Semaphore::new(CONCURRENT_QUERIES),
+        turn: Semaphore::new(1),
+    });
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (REFERRER_POLICY, "no-referrer"),
+        (REFERRER_POLICY, "same-origin"),
         (CACHE_CONTROL, "no-store"),
     ];
     let harden =
         move |response: axum::response::Response| std::future::ready((headers.clone(), response).into_response());
-    pages::routes().nest("/api/v1", api::routes()).layer(axum::middleware::map_response(harden)).with_state(app)
+    pages::routes()
+        .nest("/api/v1", api::routes())
+        .layer(axum::middleware::from_fn_with_state(Arc::clone(&app), access::guard))
+        .layer(axum::middleware::map_response(harden))
+        .with_state(app)
 }
 
 impl App {
+    async fn in_turn<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let _turn = self.turn.acquire().await.map_err(Failure::internal)?;
+        let app = Arc::clone(&self);
+        tokio::task::spawn_blocking(move || work(&app)).await.map_err(Failure::internal)
+    }
+
     async fn read<T: Send + 'static>(
         self: Arc<Self>,
         read: impl FnOnce(&Snapshot, &Site) -> Result<T, Failure> + Send + 'static,

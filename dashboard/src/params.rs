@@ -18,9 +18,16 @@ pub struct Params(BTreeMap<String, String>);
 impl Params {
     /// A form sends its empty fields too, and they mean nothing.
     pub fn of(uri: &Uri) -> Self {
-        let pairs: Vec<(String, String)> =
-            serde_urlencoded::from_str(uri.query().unwrap_or_default()).unwrap_or_default();
-        Self(pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect())
+        Self::parse_pairs(uri.query().unwrap_or_default())
+    }
+
+    pub fn parse_pairs(encoded: &str) -> Self {
+        Self(Self::pairs(encoded).collect())
+    }
+
+    pub fn pairs(encoded: &str) -> impl Iterator<Item = (String, String)> + use<> {
+        let pairs: Vec<(String, String)> = serde_urlencoded::from_str(encoded).unwrap_or_default();
+        pairs.into_iter().filter(|(_, value)| !value.is_empty())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

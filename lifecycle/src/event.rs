@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Lapse, Text, codes};
+use crate::{Bytes, Lapse, StderrClass, Text, codes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -20,6 +20,8 @@ codes! {
         Sleep = "coroner.sleep",
         Stop = "coroner.stop",
         End = "coroner.end",
+        /// A line of a host's log, or an event of its telemetry. It is not read from OTLP by this name.
+        HostSaid = "host.said",
     }
 }
 
@@ -54,12 +56,33 @@ codes! {
 }
 
 codes! {
-    /// Later ones are more specific, and win when the last lines of stderr show several.
-    pub enum StderrClass {
-        Exception = "exception",
-        Panic = "panic",
-        MissingModule = "missing_module",
-        HeapExhausted = "heap_exhausted",
+    /// What a host's own words show, and no more. Those from `SpawnFailed` on tell of an ending, and
+    /// among several at one moment the earliest here explains the others.
+    pub enum Remark {
+        Starting = "starting",
+        /// The handshake has been sent and not answered.
+        Waiting = "waiting",
+        Ready = "ready",
+        /// The server wrote something that the host could not parse.
+        Garbled = "garbled",
+        CallTimedOut = "call_timed_out",
+        SpawnFailed = "spawn_failed",
+        Probed = "probed",
+        StartTimedOut = "start_timed_out",
+        Reloading = "reloading",
+        Stopping = "stopping",
+        /// The host gave the connection up over an error.
+        Dropped = "dropped",
+        /// The server went first.
+        Exited = "exited",
+        /// Either side may have closed it.
+        Closed = "closed",
+    }
+}
+
+impl Remark {
+    pub fn ends(self) -> bool {
+        self >= Self::SpawnFailed
     }
 }
 
@@ -169,7 +192,7 @@ macro_rules! code_attributes {
         }
     )+};
 }
-code_attributes!(Observer, StopKind, Stream, Fault, StderrClass, crate::Reason);
+code_attributes!(Observer, StopKind, Stream, Fault, Remark, StderrClass, crate::Reason);
 
 /// One table gives each attribute's field, type and name, for senders and the receiver alike.
 macro_rules! details {
@@ -228,4 +251,7 @@ details! {
     server_survived: bool = "coroner.server.survived",
     host_alive: bool = "coroner.host.alive",
     reason: crate::Reason = "coroner.reason",
+    remark: Remark = "host.remark",
+    /// The host's line, masked.
+    quote: Text = "host.line",
 }

@@ -61,6 +61,9 @@ crate::codes! {
         Logfire = "logfire",
         Traceloop = "traceloop",
         HomeMade = "home_made",
+        Table = "table",
+        HostLog = "host_log",
+        HostTelemetry = "host_telemetry",
         /// Traceloop's span for each reply. It names no tool, so it counts only when it is alone.
         TraceloopWriter = "traceloop_writer",
         /// The sender's side of a request: evidence, never a call.
@@ -78,6 +81,12 @@ crate::codes! {
         Listing = "list",
         Notification = "notification",
         Other = "other",
+    }
+}
+
+impl Dialect {
+    pub(crate) fn is_the_hosts(self) -> bool {
+        matches!(self, Self::HostLog | Self::HostTelemetry)
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Origin {
     pub transport: Option<Transport>,
     /// Set when nothing identifies a session, so that such records are grouped by the hour.
     pub anonymous_hour: Option<i64>,
+    /// The host's log that it was read from. The launches in one log have one host.
+    pub log: Option<Id>,
 }
 
 pub(crate) enum Identity<'a> {
@@ -96,6 +98,7 @@ impl Origin {
         fill(&mut self.pid, &other.pid);
         fill(&mut self.parent_pid, &other.parent_pid);
         fill(&mut self.host_pid, &other.host_pid);
+        fill(&mut self.log, &other.log);
         fill(&mut self.os, &other.os);
         fill(&mut self.transport, &other.transport);
     }

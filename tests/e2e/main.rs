@@ -5,6 +5,8 @@ mod browser;
 mod cases;
 mod emitters;
 mod fleet;
+mod host_logs;
+mod import;
 mod receiver;
 mod sdks;
 mod store;

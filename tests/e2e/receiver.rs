@@ -261,7 +261,7 @@ async fn grpc_takes_all_three_signals_with_either_compression() {
 #[test]
 fn network_sessions_that_end_at_one_moment_each_keep_their_ending() {
     let coroner = Coroner::start();
-    let of = |session: &str, mut own: Value| {
+    let of = |session: &str, mut own: serde_json::Value| {
         (own["network.transport"], own["mcp.session.id"]) = ("tcp".into(), session.into());
         own
     };

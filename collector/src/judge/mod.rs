@@ -53,6 +53,10 @@ impl Judge {
         Ok(Self { backlog: Arc::clone(backlog), thread })
     }
 
+    pub fn stored_silence(store: &Store) -> Result<Option<Lapse>> {
+        Ok(store.connection()?.query_row("SELECT silence FROM progress", [], |row| row.get(0)).ok().map(Lapse))
+    }
+
     pub fn stop(self) {
         self.backlog.stop();
         if self.thread.join().is_err() {
@@ -69,7 +73,7 @@ fn prepare(connection: &Connection, silence: Lapse) -> Result<i64> {
     }
     let transaction = connection.unchecked_transaction()?;
     transaction.execute_batch(DERIVED_SCHEMA)?;
-    transaction.execute("UPDATE progress SET rules = ?", params![rules])?;
+    transaction.execute("UPDATE progress SET rules = ?, silence = ?", params![rules, silence.0])?;
     transaction.commit()?;
     Ok(0)
 }

@@ -49,6 +49,19 @@ fn next_field<'a>(message: &mut &'a [u8]) -> Option<(u32, Field<'a>)> {
     Some((number, field))
 }
 
+/// A file does not say which signal it holds, so its first record's shape decides.
+pub fn signal_of(body: &[u8]) -> Signal {
+    let nested = |message, number| children(message, number).flatten();
+    let mut records = nested(body, 1).flat_map(|group| nested(group, 2)).flat_map(|scope| nested(scope, 2));
+    let shape: Vec<_> = fields(records.next().unwrap_or_default()).flatten().collect();
+    let has_name_or_id = shape.iter().any(|field| matches!(field, (1, Bytes(_))));
+    match (has_name_or_id, shape.iter().any(|field| matches!(field, (7 | 8, Number(_))))) {
+        (true, true) => Signal::Traces,
+        (true, false) => Signal::Metrics,
+        (false, _) => Signal::Logs,
+    }
+}
+
 /// The values of one repeated or nested field.
 fn children(message: &[u8], wanted: u32) -> impl Iterator<Item = Result<&[u8], Broken>> {
     fields(message).filter_map(move |field| match field {

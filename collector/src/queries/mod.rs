@@ -28,7 +28,7 @@ pub use filter::Filter;
 pub use host_limits::{HostLimit, NearTool};
 pub use problems::Problem;
 pub use releases::{Comparisons, GroupHealth};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use session_detail::SessionDetail;
 pub use sessions::{Cursor, SessionItem, SessionPage, SessionSearch};
 pub use stalls::HostStalls;
@@ -68,12 +68,14 @@ pub struct Snapshot {
 }
 
 /// A time that is written as RFC 3339, in UTC.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp(pub Time);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, schemars::JsonSchema)]
+#[schemars(extend("format" = "date-time"))]
+pub struct Stamp(#[schemars(with = "String")] pub Time);
 
 impl Stamp {
+    /// RFC 3339 has no year past 9999.
     pub fn utc(self) -> DateTime<Utc> {
-        DateTime::from_timestamp_micros(self.0.0).unwrap_or(DateTime::<Utc>::MAX_UTC)
+        DateTime::from_timestamp_micros(self.0.0.clamp(0, 253_402_300_799_000_000)).unwrap_or_default()
     }
 
     fn read(row: &duckdb::Row, index: usize) -> duckdb::Result<Self> {
@@ -90,6 +92,14 @@ impl fmt::Display for Stamp {
 impl Serialize for Stamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Stamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let time =
+            DateTime::parse_from_rfc3339(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
+        Ok(Self(Time(time.timestamp_micros())))
     }
 }
 

@@ -1,7 +1,7 @@
 //! One session with its evidence, which is worked out afresh so that its figures are current.
 
 use coroner_lifecycle::fleet::Fleet;
-use coroner_lifecycle::{Circumstances, Confidence, FindingCode, Id, Judged, Owner, Time, Verdict, judge};
+use coroner_lifecycle::{Circumstances, Confidence, FindingCode, Id, Judged, Owner, Text, Time, Verdict, judge};
 use serde::Serialize;
 
 use super::{Filter, SessionItem, Snapshot, TimelineEntry};
@@ -22,6 +22,8 @@ pub struct SessionDetail {
     pub finding_details: Vec<FindingDetail>,
     /// The sessions that one host started one after another, this one among them, oldest first.
     pub chain: Vec<SessionItem>,
+    /// Each kind of instrumentation, log or table that describes it.
+    pub sources: Vec<Text>,
     pub timeline: Vec<TimelineEntry>,
     /// How many entries from the middle of a long timeline are left out.
     pub timeline_omitted: u64,
@@ -69,6 +71,7 @@ impl Snapshot {
             item,
             evidence,
             chain,
+            sources: self.sources(id)?,
             timeline,
             timeline_omitted,
         }))

@@ -29,6 +29,14 @@ pub struct TimelineEntry {
 }
 
 impl Snapshot {
+    pub(super) fn sources(&self, session: Id) -> Result<Vec<Text>> {
+        let sql = "SELECT DISTINCT CASE WHEN kind <> 'host.said' THEN dialect WHEN instance_id IS NULL THEN 'host_telemetry' ELSE 'host_log' END AS source
+                   FROM observations JOIN verdicts v USING (strand)
+                   WHERE session = $1 AND batch >= (SELECT min(first_batch) FROM verdicts WHERE session = $1)
+                     AND began_at BETWEEN started_at AND last_seen_at AND source IS NOT NULL ORDER BY 1";
+        rows(&self.connection, sql, [session.0], |row| Ok(text(row, 0)?.unwrap_or_default()))
+    }
+
     /// Also gives how many entries are left out.
     pub(super) fn timeline(&self, session: Id) -> Result<(Vec<TimelineEntry>, u64)> {
         let parts =
@@ -41,7 +49,7 @@ impl Snapshot {
              FROM (SELECT o.*, s.started_at FROM observations o, sessions s
                    WHERE s.id = ? AND batch >= ? AND o.strand IN {IDS} AND began_at BETWEEN s.started_at AND s.last_seen_at
                      AND (kind <> 'life' OR began_at = s.last_seen_at)
-                     AND (kind <> 'tools/call' OR dialect = s.call_dialect OR failed AND dialect = 'client')
+                     AND (kind <> 'tools/call' OR dialect = s.call_dialect OR failed AND dialect IN ('client', 'host_log', 'host_telemetry'))
                      AND (NOT s.shared OR origin IN (SELECT id FROM origins WHERE session_id = s.session_id)))
              QUALIFY row_number() OVER (ORDER BY began_at, key) NOT BETWEEN {FIRST_ENTRIES} + 1 AND entries - {LAST_ENTRIES}
              ORDER BY began_at, key"

@@ -6,9 +6,9 @@ use serde_json::Value;
 use crate::otlp::Attribute;
 
 pub fn read(name: &[u8], attributes: &[Attribute]) -> Option<Event> {
-    let name = EventName::from_code(str::from_utf8(name).ok()?)?;
+    let name = EventName::from_code(str::from_utf8(name).ok()?).filter(|name| *name != EventName::HostSaid)?;
     let mut details = Details::default();
-    for attribute in attributes {
+    for attribute in attributes.iter().filter(|attribute| attribute.key.starts_with(b"coroner.")) {
         let key = String::from_utf8_lossy(&attribute.key);
         attribute.value.with_scalar(|value| {
             details.set(&key, value);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use coroner_lifecycle::{Id, Origin, Text, Time, What};
+use coroner_lifecycle::{Event, Id, Origin, Request, Text, Time, What};
 
 #[derive(Default)]
 pub struct Export {
@@ -32,6 +32,7 @@ pub struct Record {
 pub enum Skip {
     NotMcp,
     PlainLog,
+    UnnamedServer,
     Malformed,
     BadId,
     NoTime,
@@ -42,13 +43,14 @@ pub enum Skip {
 impl Skip {
     /// The others were accepted, as signs of life.
     pub fn is_refusal(self) -> bool {
-        !matches!(self, Self::NotMcp | Self::PlainLog)
+        !matches!(self, Self::NotMcp | Self::PlainLog | Self::UnnamedServer)
     }
 
     pub fn reason(self) -> &'static str {
         match self {
             Self::NotMcp => "a span with no MCP method, tool name or known emitter's shape",
             Self::PlainLog => "a log record that is not a lifecycle event",
+            Self::UnnamedServer => "a Claude Code event that names no server; set OTEL_LOG_TOOL_DETAILS=1",
             Self::Malformed => "a record that could not be decoded",
             Self::BadId => "a span without a valid trace id (16 bytes) and span id (8 bytes)",
             Self::NoTime => "a record without a timestamp",
@@ -57,8 +59,19 @@ impl Skip {
     }
 }
 
+impl Record {
+    pub fn event(origin: usize, at: Time, key: Id, event: Event) -> Self {
+        let attributes = Some(serde_json::Value::from_iter(super::events::attributes(&event.details)).to_string());
+        Self { origin, at, key, what: What::Event(Box::new(event)), attributes }
+    }
+
+    pub fn request(origin: usize, at: Time, key: Id, request: Request) -> Self {
+        Self { origin, at, key, what: What::Request(request), attributes: None }
+    }
+}
+
 impl Export {
-    pub(super) fn add_origin(&mut self, origin: Origin) -> usize {
+    pub fn add_origin(&mut self, origin: Origin) -> usize {
         // Only ever compared with ids in the same store, so this encoding is free to change.
         let id = Id::of(&[&postcard::to_stdvec(&origin).expect("an origin is plain data")]);
         self.origins.push(Source { id, strand: origin.strand(), origin });

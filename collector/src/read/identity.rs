@@ -1,20 +1,23 @@
 //! Reads who sent a record, from its resource and from the record itself.
 
-use coroner_lifecycle::{Dialect, Id, Origin, Text, Transport};
+use coroner_lifecycle::{Dialect, Origin, Text, Transport};
 
+use super::Rules;
 use super::keys::{Key, Known};
 
 /// The first MCP version without sessions. Versions are dates, so they compare as text.
 const SESSIONLESS_PROTOCOL: &str = "2026-07-28";
 
-pub fn of_resource(known: &Known, machine_key: &[u8; 16]) -> Origin {
-    let machine = identifier(known, Key::HostId).or_else(|| identifier(known, Key::HostName));
+pub const UNNAMED_SERVICE: &str = "unknown_service";
+
+pub fn of_resource(known: &Known, rules: &Rules) -> Origin {
+    let machine = |key| rules.machine(&known.text(key)?);
     let resource = Origin {
         service: service(known),
         version: known.name(Key::Version),
         // SDK detectors overwrite service.instance.id, so the witness passes its id in its own attribute.
         instance_id: identifier(known, Key::WitnessId).or_else(|| identifier(known, Key::Instance)),
-        machine: machine.map(|machine| Id::keyed(machine_key, &[machine.to_lowercase().as_bytes()])),
+        machine: machine(Key::HostId).or_else(|| machine(Key::HostName)),
         pid: known.integer(Key::Pid).and_then(|pid| u32::try_from(pid).ok()).filter(|pid| *pid > 0),
         parent_pid: ancestor(known, Key::ParentPid),
         created: known.name(Key::Created),
@@ -80,10 +83,9 @@ impl SpanIdentity {
 
 /// Node's default name ends in the runtime's path, which can hold a user name.
 fn service(known: &Known) -> Text {
-    const UNNAMED: &str = "unknown_service";
     match known.name(Key::Service) {
-        Some(name) if !(name.starts_with(UNNAMED) && name.contains(['/', '\\'])) => name,
-        _ => UNNAMED.into(),
+        Some(name) if !(name.starts_with(UNNAMED_SERVICE) && name.contains(['/', '\\'])) => name,
+        _ => UNNAMED_SERVICE.into(),
     }
 }
 
@@ -93,10 +95,10 @@ fn ancestor(known: &Known, key: Key) -> Option<u32> {
 }
 
 fn identifier(known: &Known, key: Key) -> Option<Text> {
-    known.name(key).filter(|value| !is_placeholder(value))
+    super::identifier(&known.text(key)?)
 }
 
-fn is_placeholder(value: &str) -> bool {
+pub fn is_placeholder(value: &str) -> bool {
     const WORDS: [&str; 11] = [
         "redacted",
         "unknown",

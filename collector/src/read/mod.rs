@@ -3,6 +3,7 @@
 mod dialects;
 mod events;
 mod export;
+pub mod host_events;
 mod identity;
 mod keys;
 mod privacy;
@@ -10,8 +11,11 @@ mod privacy;
 use std::collections::BTreeMap;
 
 use coroner_lifecycle::{Id, Lapse, Observation, Origin, Text, Time, What};
+pub use dialects::failure::described as failure;
+pub use events::{details_from_json, errno};
 pub use export::{Export, Record, Skip};
 use identity::SpanIdentity;
+pub use identity::UNNAMED_SERVICE;
 pub use keys::AttributeNames;
 use keys::{Key, Keys, Known};
 pub use privacy::Privacy;
@@ -21,13 +25,17 @@ use crate::otlp::{Attribute, Item, LogRecord, Span};
 /// How to read any request.
 pub struct Rules {
     keys: Keys,
-    privacy: Privacy,
+    pub privacy: Privacy,
     machine_key: [u8; 16],
 }
 
 impl Rules {
     pub fn new(names: &AttributeNames, privacy: Privacy, machine_key: [u8; 16]) -> Self {
         Self { keys: Keys::new(names), privacy, machine_key }
+    }
+
+    pub fn machine(&self, name: &str) -> Option<Id> {
+        Some(Id::keyed(&self.machine_key, &[identifier(name)?.to_lowercase().as_bytes()]))
     }
 }
 
@@ -40,6 +48,8 @@ pub struct Reader<'r> {
     /// The resource's origins so far, by what its records add to it.
     origins: foldhash::HashMap<SpanIdentity, usize>,
     scope: String,
+    /// For resources that name none.
+    pub default_service: Option<Text>,
 }
 
 impl<'r> Reader<'r> {
@@ -51,13 +61,19 @@ impl<'r> Reader<'r> {
             resource_extras: BTreeMap::new(),
             origins: Default::default(),
             scope: String::new(),
+            default_service: None,
         }
     }
 
     pub fn visit(&mut self, item: Item) {
         match item {
             Item::Resource(attributes) => {
-                self.resource = identity::of_resource(&self.rules.keys.find(attributes), &self.rules.machine_key);
+                self.resource = identity::of_resource(&self.rules.keys.find(attributes), self.rules);
+                if let Some(service) =
+                    self.default_service.as_ref().filter(|_| self.resource.service.starts_with(UNNAMED_SERVICE))
+                {
+                    self.resource.service = service.clone();
+                }
                 self.resource_extras = self.rules.privacy.kept(attributes).collect();
                 self.origins.clear();
             }
@@ -114,6 +130,11 @@ impl<'r> Reader<'r> {
             return self.skip(Skip::NoTime);
         }
         let (at, known) = (time_of(log.time_ns), self.rules.keys.find(&log.attributes));
+        match host_events::read(log, &known, &self.resource, self.rules, &mut self.export) {
+            Ok(true) => return,
+            Ok(false) => {}
+            Err(skip) => return self.skip(skip),
+        }
         // Older SDKs have no event name field, and use an attribute or the body.
         let older_names =
             [known.get(Key::EventName), log.body.as_ref()].into_iter().flatten().filter_map(|name| name.text());
@@ -183,10 +204,12 @@ fn time_of(nanoseconds: u64) -> Time {
 }
 
 /// A name that is too long is cut, never refused.
-fn name(text: &str) -> Option<Text> {
+pub fn name(text: &str) -> Option<Text> {
     const LONGEST_NAME: usize = 128;
     let text = text.trim();
     (!text.is_empty()).then(|| text[..text.floor_char_boundary(LONGEST_NAME)].into())
 }
 
-pub use events::details_from_json;
+pub fn identifier(text: &str) -> Option<Text> {
+    name(text).filter(|value| !identity::is_placeholder(value))
+}

@@ -31,6 +31,19 @@ impl Privacy {
         self.error_text.then(|| mask(text))
     }
 
+    /// A host's line. One about a parse error goes on to quote the server's output.
+    pub fn quote(&self, line: &str) -> Option<Text> {
+        static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?s)(Unexpected \w+|parse message:) +["'].*|(spawn) .* (E[A-Z]{2,})\b.*"#)
+                .expect("the mask is valid")
+        });
+        let without_output = OUTPUT.replace(line, |found: &regex::Captures| match found.get(1) {
+            Some(complaint) => format!("{} <output>", complaint.as_str()),
+            None => format!("spawn <command> {}", &found[3]),
+        });
+        self.error_text(&without_output)
+    }
+
     pub(super) fn kept<'a>(
         &'a self,
         attributes: &'a [Attribute],

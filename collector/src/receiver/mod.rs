@@ -43,7 +43,7 @@ enum Compression {
 }
 
 pub struct Intake {
-    rules: Rules,
+    rules: Arc<Rules>,
     queue: Queue,
     backlog: Arc<Backlog>,
     readers: Semaphore,
@@ -66,7 +66,7 @@ pub fn routes(intake: Arc<Intake>) -> Router {
 }
 
 impl Intake {
-    pub fn new(rules: Rules, queue: Queue, backlog: Arc<Backlog>) -> Self {
+    pub fn new(rules: Arc<Rules>, queue: Queue, backlog: Arc<Backlog>) -> Self {
         Self {
             rules,
             queue,

@@ -4,7 +4,8 @@ use duckdb::Connection;
 
 use super::Result;
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/0001_observations.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../../../migrations/0001_observations.sql"), include_str!("../../../migrations/0002_imports.sql")];
 
 pub const LATEST: usize = MIGRATIONS.len();
 

@@ -15,7 +15,7 @@ use coroner_lifecycle::Id;
 use duckdb::{AccessMode, Config, Connection};
 pub use writer::{NotStored, Queue, Writer};
 
-const FILE_NAME: &str = "coroner.duckdb";
+pub const DATABASE_FILE: &str = "coroner.duckdb";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -41,7 +41,7 @@ pub struct Store {
 
 impl Store {
     pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(FILE_NAME);
+        let path = folder.join(DATABASE_FILE);
         if path.exists() {
             inspect(&path)?;
         } else {
@@ -95,7 +95,7 @@ fn create(folder: &Path, path: &Path) -> Result<()> {
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder).map_err(unusable)?;
     let workshop = tempfile::Builder::new().prefix("new-").tempdir_in(folder).map_err(unusable)?;
-    let draft = workshop.path().join(FILE_NAME);
+    let draft = workshop.path().join(DATABASE_FILE);
     let connection = connect(&draft, AccessMode::ReadWrite)?;
     migrations::initialise(&connection)?;
     connection.close().map_err(|(_, error)| error)?;

@@ -60,6 +60,7 @@ fn append_origin(appender: &mut Appender, batch: i64, id: Id, origin: &Origin) -
         origin.os.as_deref(),
         origin.transport.map(Transport::code),
         origin.anonymous_hour,
+        origin.log.map(|log| log.0),
     ])
 }
 
@@ -177,6 +178,7 @@ fn load_origins(connection: &Connection, ids: foldhash::HashSet<Id>) -> Result<f
             os: text(row, 13)?,
             transport: text(row, 14)?.and_then(|code| Transport::from_code(&code)),
             anonymous_hour: row.get(15)?,
+            log: id(row, 16)?,
         };
         Ok((Id(row.get(0)?), Arc::new(origin)))
     })?;

@@ -29,7 +29,7 @@ pub enum NotStored {
 struct Job {
     export: Export,
     stored: oneshot::Sender<()>,
-    _room: OwnedSemaphorePermit,
+    _room: Option<OwnedSemaphorePermit>,
 }
 
 #[derive(Clone)]
@@ -47,8 +47,15 @@ impl Queue {
         let records = export.records.len().min(MOST_QUEUED_RECORDS) as u32;
         let room = Arc::clone(&self.room).try_acquire_many_owned(records).map_err(|_| NotStored::QueueFull)?;
         let (stored, confirmation) = oneshot::channel();
-        self.jobs.try_send(Some(Job { export, stored, _room: room })).map_err(|_| NotStored::QueueFull)?;
+        self.jobs.try_send(Some(Job { export, stored, _room: Some(room) })).map_err(|_| NotStored::QueueFull)?;
         confirmation.await.map_err(|_| NotStored::WriteFailed)
+    }
+
+    /// For a sender that has one export under way at a time, and so needs no share of the room.
+    pub fn store_blocking(&self, export: Export) -> std::result::Result<(), NotStored> {
+        let (stored, confirmation) = oneshot::channel();
+        self.jobs.blocking_send(Some(Job { export, stored, _room: None })).map_err(|_| NotStored::WriteFailed)?;
+        confirmation.blocking_recv().map_err(|_| NotStored::WriteFailed)
     }
 }
 

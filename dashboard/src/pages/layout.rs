@@ -45,6 +45,21 @@ pub fn failure(failure: &Failure) -> Markup {
     )
 }
 
+pub fn login(next: &str, was_wrong: bool) -> Markup {
+    let form = html! {
+        main.narrow {
+            h1 { "Log in to mcp-coroner" }
+            @if was_wrong { p.notice role="alert" { "That is not the dashboard's token." } }
+            form.card.fields method="post" action="/login" {
+                input type="hidden" name="next" value=(next);
+                label { "The dashboard's token" input type="password" name="token" autocomplete="current-password" required autofocus; }
+                button.primary { "Log in" }
+            }
+        }
+    };
+    document("Log in", &form)
+}
+
 fn document(title: &str, body: &Markup) -> Markup {
     html! {
         (DOCTYPE)

@@ -2,6 +2,7 @@
 
 mod early_deaths;
 mod hosts;
+mod import;
 mod layout;
 mod overview;
 mod releases;
@@ -14,11 +15,11 @@ mod stalls;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use coroner_collector::queries::{Filter, Snapshot, Status};
 use maud::Markup;
 
@@ -38,7 +39,7 @@ struct View<'a> {
 
 type Draw = fn(&View) -> Result<Markup, Failure>;
 
-const PAGES: [(&str, &str, Draw); 8] = [
+const PAGES: [(&str, &str, Draw); 9] = [
     ("/", "Overview", overview::page),
     ("/early-deaths", "Early deaths", early_deaths::page),
     ("/respawns", "Respawns", respawns::page),
@@ -46,22 +47,30 @@ const PAGES: [(&str, &str, Draw); 8] = [
     ("/hosts", "Hosts", hosts::page),
     ("/releases", "Releases", releases::page),
     ("/sessions", "Sessions", sessions::page),
+    ("/import", "Import", import::page),
     ("/setup", "Set-up", setup::page),
 ];
 
 pub fn routes() -> Router<Arc<App>> {
-    let page = |title, draw| get(move |State(app), uri| serve(app, uri, title, draw));
+    let page = |title, draw: Draw| get(move |State(app), uri| serve(app, uri, title, draw));
     let asset = |media_type, body: &'static str| get(move || std::future::ready(([(CONTENT_TYPE, media_type)], body)));
     let routes =
         PAGES.into_iter().fold(Router::new(), |routes, (path, title, draw)| routes.route(path, page(title, draw)));
     routes
         .route("/sessions/{id}", page("Session", session::page))
+        .route("/import", post(crate::upload::form).layer(DefaultBodyLimit::disable()))
+        .route("/login", post(crate::access::log_in).get(async || login("/", false)))
         .route("/assets/style.css", asset("text/css", include_str!("../../assets/style.css")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
         .fallback(unknown_path)
 }
 
-async fn serve(app: Arc<App>, uri: Uri, title: &'static str, draw: Draw) -> Response {
+async fn serve(
+    app: Arc<App>,
+    uri: Uri,
+    title: &'static str,
+    draw: impl FnOnce(&View) -> Result<Markup, Failure> + Send + 'static,
+) -> Response {
     let page = app.read(move |data, site| {
         let params = Params::of(&uri);
         let filter = params.filter()?;
@@ -70,6 +79,14 @@ async fn serve(app: Arc<App>, uri: Uri, title: &'static str, draw: Draw) -> Resp
         layout::page(&view, title, &draw(&view)?)
     });
     page.await.map_or_else(|failure| show(&failure), |page| Html(page.into_string()).into_response())
+}
+
+pub async fn imported(app: Arc<App>, outcomes: Result<Vec<crate::upload::Outcome>, Failure>) -> Response {
+    serve(app, Uri::from_static("/import"), "Import", move |view| import::outcomes(view, &outcomes?)).await
+}
+
+pub fn login(next: &str, was_wrong: bool) -> Html<String> {
+    Html(layout::login(next, was_wrong).into_string())
 }
 
 /// An exporter that is pointed at this port must not take a page for an acknowledgement.

@@ -62,7 +62,7 @@ impl Course {
         self.heartbeat = details.heartbeat.filter(|interval| *interval > Lapse::ZERO).or(self.heartbeat);
         let moment = || Moment { at, details: details.clone() };
         match event.name {
-            EventName::Start => {}
+            EventName::Start | EventName::HostSaid => {}
             EventName::Heartbeat => self.add_heartbeat(moment()),
             EventName::Tools => self.catalog.clone_from(&details.catalog),
             EventName::Cancel if details.timed_out == Some(true) && self.stop.is_none() => {

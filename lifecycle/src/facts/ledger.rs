@@ -3,6 +3,8 @@
 //! The older observations are settled into facts and dropped. The newest stay as they are, so that
 //! a late or repeated one can still find its place among them.
 
+use std::cmp::Reverse;
+
 use super::Facts;
 use super::process::Process;
 use crate::{Id, Observation, Time};
@@ -36,7 +38,8 @@ impl Ledger {
         }
         self.seen += observations.len();
         self.tail.append(observations);
-        self.tail.sort_by_key(|observation| (place(observation), observation.batch));
+        // A log that stops in mid-call gives that call no duration, and a longer copy of it does.
+        self.tail.sort_by_key(|observation| (place(observation), Reverse(observation.until()), observation.batch));
         let mut previous = None;
         let repeats = self
             .tail

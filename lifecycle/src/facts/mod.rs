@@ -1,5 +1,6 @@
 //! What one session's observations add up to. The rules read these and never the observations.
 
+mod account;
 mod cadence;
 mod calls;
 mod course;
@@ -11,9 +12,10 @@ mod streak;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, Dialect, ErrorClass, Id, Lapse, Method, Observation, Observer, Origin, Reason, Request, Telemetry, Text,
-    Time, Transport, What,
+    Bytes, Dialect, ErrorClass, EventName, Id, Lapse, Method, Observation, Observer, Origin, Reason, Request,
+    Telemetry, Text, Time, Transport, What,
 };
+pub(crate) use account::Account;
 pub(crate) use calls::Calls;
 pub use calls::REPLY_BANDS;
 pub(crate) use course::{Course, Moment};
@@ -38,6 +40,9 @@ pub struct Facts {
     pub(crate) course: Option<Box<Course>>,
     /// A reason that a host or bridge gave.
     pub(crate) report: Option<(Time, Reason)>,
+    pub(crate) account: Option<Box<Account>>,
+    /// Something other than its host described it.
+    pub(crate) has_own_records: bool,
     pub(crate) refused_calls: Option<Box<RefusedCalls>>,
 }
 
@@ -89,6 +94,8 @@ impl Facts {
             cadence: Default::default(),
             course: None,
             report: None,
+            account: None,
+            has_own_records: false,
             refused_calls: None,
         }
     }
@@ -101,7 +108,11 @@ impl Facts {
             What::Life if observation.key == Observation::METRICS => self.cadence.add(observation.at, self.started_at),
             What::Life => {}
             What::Request(request) => self.add_request(observation.at, request),
+            What::Event(event) if event.name == EventName::HostSaid => {
+                self.account.get_or_insert_default().add(observation.at, &event.details);
+            }
             What::Event(event) => {
+                self.has_own_records = true;
                 if let (Some(reason), None) = (event.details.reason, self.report) {
                     self.report = Some((observation.at, reason));
                 }
@@ -116,6 +127,11 @@ impl Facts {
             return;
         }
         self.requests.add(at, request);
+        if !request.dialect.is_the_hosts() {
+            self.has_own_records = true;
+        } else if request.failure.is_none() && request.duration > Lapse::ZERO {
+            self.account.get_or_insert_default().carried_on();
+        }
         if let Some(course) = &mut self.course {
             course.note_request(at, request);
         }
@@ -181,6 +197,7 @@ impl Facts {
         self.started_at = self.started_at.min(other.started_at);
         self.last_seen_at = self.last_seen_at.max(other.last_seen_at);
         self.joined.push(other.id);
+        self.joined.extend(&other.joined);
         self.calls.extend(other.calls.iter().cloned());
         self.choose_dialect();
         if !self.requests.any {
@@ -190,6 +207,10 @@ impl Facts {
             self.course.clone_from(&other.course);
         }
         self.report = self.report.or(other.report);
+        self.has_own_records |= other.has_own_records;
+        if self.account.as_ref().is_none_or(|account| account.closing.is_empty()) && other.account.is_some() {
+            self.account.clone_from(&other.account);
+        }
         if self.refused_calls.is_none() {
             self.refused_calls.clone_from(&other.refused_calls);
         }
@@ -197,7 +218,7 @@ impl Facts {
 
     pub(crate) fn is_session(&self) -> bool {
         let has_identity = !self.origin.is_anonymous() && (!self.shared || self.origin.session_id.is_some());
-        has_identity && (self.requests.any || self.course.is_some())
+        has_identity && (self.requests.any || self.course.is_some() || self.account.is_some())
     }
 
     pub fn calls(&self) -> Option<&Calls> {
@@ -216,6 +237,7 @@ impl Facts {
         match self.course.as_ref().map(|course| course.observer) {
             Some(Some(Observer::Witness)) => Telemetry::Witness,
             Some(_) => Telemetry::InProcess,
+            None if !self.has_own_records && self.is_session() => Telemetry::Host,
             None if self.origin.names_a_process() => Telemetry::Stock,
             None => Telemetry::Calls,
         }
@@ -226,7 +248,7 @@ impl Facts {
         let origin = &self.origin;
         let session =
             origin.session_id.as_ref().map(|session| Id::of(&[origin.service.as_bytes(), session.as_bytes()]));
-        if self.shared { [None, None] } else { [origin.machine, session] }
+        if self.shared { [None, None] } else { [origin.machine, session.or(origin.log)] }
     }
 
     /// The time between two moments, less any that the machine is known to have slept.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Facts;
 use crate::origin::Identity;
-use crate::{Dialect, EventName, Id, Lapse, Method, Observation, Request, Text, Time, Transport, What};
+use crate::{Dialect, EventName, Id, Lapse, Method, Observation, Remark, Request, Text, Time, Transport, What};
 
 /// Several emitters in one process each announce its start, within this time of each other.
 const SAME_START: Lapse = Lapse::secs(10);
@@ -63,8 +63,11 @@ impl Process {
         self.whole.origin.transport != Some(Transport::Stdio) && self.lanes.keys().flatten().nth(1).is_some()
     }
 
-    /// Whether `next` comes from a later process that was given the same pid.
+    /// Whether `next` comes from a later process that was given the same pid, or the same host session's id.
     pub fn is_replaced_by(&self, next: &Observation) -> bool {
+        if let (Identity::SessionId(_), What::Event(event)) = (next.origin.identity(), &next.what) {
+            return event.details.remark == Some(Remark::Starting) && self.whole.account.is_some();
+        }
         if !matches!(next.origin.identity(), Identity::Pid(..)) {
             return false;
         }

@@ -107,7 +107,10 @@ pub(super) fn host_pids(a: &Facts, b: &Facts) -> Option<(u32, u32)> {
 }
 
 pub(super) fn shared_host(a: &Facts, b: &Facts) -> Option<SharedHost> {
-    let same_session = a.origin.session_id.is_some() && a.origin.session_id == b.origin.session_id;
+    let same_session = match (&a.origin.session_id, &b.origin.session_id) {
+        (None, None) => a.origin.log.is_some() && a.origin.log == b.origin.log,
+        (ours, theirs) => ours == theirs,
+    };
     match (a.origin.machine.zip(b.origin.machine), host_pids(a, b)) {
         (Some((ours, theirs)), _) if ours != theirs => None,
         (Some(_), Some((ours, theirs))) if ours == theirs => Some(SharedHost::Pid(ours)),

@@ -16,7 +16,8 @@ pub(super) fn open_until(case: &Case) -> Option<Time> {
         .as_ref()
         .and_then(|course| course.end.as_ref())
         .map(|end| end.at)
-        .max(facts.report.map(|(at, _)| at));
+        .max(facts.report.map(|(at, _)| at))
+        .max(facts.account.as_ref().and_then(|account| account.closed_at()));
     if end.is_some_and(|end| facts.last_seen_at <= end + HAND_OVER) {
         return None;
     }

@@ -66,6 +66,8 @@ codes! {
 codes! {
     /// How much a session's telemetry can show, from least to most.
     pub enum Telemetry {
+        /// Only the host's log or telemetry.
+        Host = "host",
         /// Calls and a session id, with no process identity.
         Calls = "calls",
         Stock = "stock",

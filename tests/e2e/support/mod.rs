@@ -1,9 +1,11 @@
 //! The harness: a running `coroner`, made-up telemetry, and real peers.
 
+mod cli;
 mod coroner;
 mod peers;
 mod telemetry;
 
+pub use cli::*;
 pub use coroner::*;
 pub use peers::*;
 pub use telemetry::*;

@@ -9,39 +9,6 @@ const KEPT: usize = 16 << 10;
 /// Output that is older than this is not about the end.
 const RECENT: Duration = Duration::from_secs(10);
 
-/// The most specific come first.
-const SIGNS: [(StderrClass, &[&str]); 4] = [
-    (
-        StderrClass::HeapExhausted,
-        &[
-            "JavaScript heap out of memory",
-            "Fatal process out of memory",
-            "\nMemoryError",
-            "java.lang.OutOfMemoryError",
-            "\nmemory allocation of ",
-            "runtime: out of memory",
-            "std::bad_alloc",
-            "System.OutOfMemoryException",
-        ],
-    ),
-    (
-        StderrClass::MissingModule,
-        &[
-            "Cannot find module",
-            "ERR_MODULE_NOT_FOUND",
-            "No module named",
-            "command not found",
-            ": not found\n",
-            "error while loading shared libraries",
-        ],
-    ),
-    (StderrClass::Panic, &["panicked at", "\npanic: "]),
-    (
-        StderrClass::Exception,
-        &["Traceback (most recent call last)", "\n    at ", "Exception in thread", "Unhandled exception"],
-    ),
-];
-
 #[derive(Default)]
 pub struct StderrTail {
     bytes: Vec<u8>,
@@ -65,7 +32,6 @@ impl StderrTail {
     }
 
     pub fn class(&self) -> Option<StderrClass> {
-        let shows = |phrase: &&str| memchr::memmem::find(&self.bytes, phrase.as_bytes()).is_some();
-        SIGNS.iter().find(|(_, phrases)| self.is_recent() && phrases.iter().any(shows)).map(|(class, _)| *class)
+        StderrClass::of(&String::from_utf8_lossy(&self.bytes)).filter(|_| self.is_recent())
     }
 }

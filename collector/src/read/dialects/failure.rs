@@ -30,13 +30,22 @@ pub fn read(sighting: &Sighting, result: Option<&Value>, privacy: &Privacy) -> O
     let declared = known.text(Key::ErrorFingerprint).map(|hash| hash.parse().unwrap_or_else(|_| fingerprint(&hash)));
     Some(Failure {
         fingerprint: declared.or_else(|| Some(fingerprint(&described?))),
-        // A complaint about arguments quotes them.
-        text: message
-            .filter(|_| class != Some(ErrorClass::BadRequest))
-            .and_then(|message| privacy.error_text(&message)),
+        text: kept_text(message.as_deref(), class, privacy),
         kind,
         class,
     })
+}
+
+/// For a source that is not a span.
+pub fn described(kind: Option<&str>, message: Option<&str>, privacy: &Privacy) -> Box<Failure> {
+    let kind = kind.and_then(crate::read::name).filter(is_a_name);
+    let class = ErrorClass::of(kind.as_deref(), message);
+    Box::new(Failure { fingerprint: message.map(fingerprint), text: kept_text(message, class, privacy), kind, class })
+}
+
+/// A complaint about arguments quotes them.
+fn kept_text(message: Option<&str>, class: Option<ErrorClass>, privacy: &Privacy) -> Option<Text> {
+    privacy.error_text(message.filter(|_| class != Some(ErrorClass::BadRequest))?)
 }
 
 /// Some emitters put a whole message in `error.type`.

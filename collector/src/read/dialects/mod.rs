@@ -2,7 +2,7 @@
 
 mod agentcat;
 mod conventions;
-mod failure;
+pub mod failure;
 mod home_made;
 mod logfire;
 mod traceloop;

@@ -5,7 +5,7 @@ use crate::facts::{Course, Moment};
 use crate::{Basis, Confidence, Ending, Measures, Observer, Reason, StderrClass};
 
 /// With their numbers, since a shell or launcher reports its child's signal as status 128 + n.
-const KILLS: [(&str, i64); 4] = [("SIGHUP", 1), ("SIGINT", 2), ("SIGKILL", 9), ("SIGTERM", 15)];
+pub(super) const KILLS: [(&str, i64); 4] = [("SIGHUP", 1), ("SIGINT", 2), ("SIGKILL", 9), ("SIGTERM", 15)];
 
 pub(super) fn rule(case: &Case, course: &Course, end: &Moment, measures: &mut Measures) -> Option<Ending> {
     if end.details.spawn_error.is_some() {

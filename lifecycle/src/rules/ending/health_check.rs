@@ -24,7 +24,7 @@ pub(super) fn observed(teardown: &Teardown) -> Option<Ending> {
 }
 
 pub(super) fn inferred(facts: &Facts) -> Option<Ending> {
-    facts.requests.first_reply_at?;
+    facts.requests.first_reply_at.filter(|_| facts.has_own_records)?;
     let lived = only_shook_hands(facts, facts.last_seen_at)?;
     let ending = Ending::new(Reason::HealthCheck, Basis::Inferred, Confidence::Low, facts.last_seen_at);
     Some(ending.because(format!(

@@ -1,5 +1,6 @@
 //! Picks an ended session's one reason. The earliest decisive event decides.
 
+mod account;
 mod call_timeout;
 mod exit;
 mod health_check;
@@ -45,6 +46,7 @@ pub(super) fn decide(case: &Case, verdict: &mut Verdict) {
     };
     verdict.leans_on_host =
         measures.age.is_some() || measures.fatal_frame.is_some() || pipe_stall::is_candidate(case.facts);
+    let own = reported::weigh_account(case, own, measures);
     verdict.ending = Some(reported::weigh(case, own, measures));
     verdict.restarted = restart(case).is_some();
 }

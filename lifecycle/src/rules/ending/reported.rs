@@ -1,6 +1,6 @@
 //! Weighs a reason that a host or bridge gave against what the session itself shows.
 
-use super::Case;
+use super::{Case, account};
 use crate::{Basis, Confidence, Ending, Lapse, Measures, Reason};
 
 /// A report this soon after an observed event is about that event.
@@ -33,6 +33,31 @@ pub(super) fn weigh(case: &Case, own: Ending, measures: &mut Measures) -> Ending
         return ending;
     }
     ending
+}
+
+/// A host's log sees less than a witness does, so it wins only where it is sure and specific.
+pub(super) fn weigh_account(case: &Case, own: Ending, measures: &mut Measures) -> Ending {
+    let facts = case.facts;
+    let Some(mut logged) = facts.account.as_deref().and_then(account::rule) else { return own };
+    let own_came_first = own.basis == Basis::Observed && own.at + SAME_EVENT < logged.at;
+    let is_decisive = logged.confidence == Confidence::High && !own_came_first;
+    if own.basis != Basis::Observed && logged.death {
+        *measures = Measures::default();
+    }
+    if logged.reason == Reason::StartupTimeout {
+        measures.startup = measures.startup.or(Some(logged.at - facts.started_at));
+    }
+    let own_stands = own.basis == Basis::Observed || (own.death && !logged.death);
+    if own_stands && (own.reason == logged.reason || !is_decisive) {
+        let mut own = own.because(format!("The host's side alone suggests {}.", logged.reason));
+        own.evidence.append(&mut logged.evidence);
+        return own;
+    }
+    if own_stands || own.death {
+        logged.evidence.push(format!("The server's side alone suggests {}.", own.reason));
+        logged.evidence.extend(own.evidence);
+    }
+    logged
 }
 
 /// Keeps what bears on the reported reason. The session's own reason has no say, since the fleet can change it.

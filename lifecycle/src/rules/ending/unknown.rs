@@ -26,6 +26,7 @@ pub(super) fn rule(case: &Case, why_not_a_stall: Option<String>) -> Ending {
         ending.evidence.push("This collector was down when its next record was due.".into());
     }
     ending.because(match facts.telemetry() {
+        Telemetry::Host => "The host's account stops here. The server may have gone on running.",
         Telemetry::Calls | Telemetry::Stock => {
             "Spans cannot show a stop request, a signal or an exit status. coroner-witness would."
         }

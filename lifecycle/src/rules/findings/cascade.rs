@@ -20,7 +20,10 @@ pub(in crate::rules) fn link_cascades(cases: &[Case], verdicts: &mut [Option<Ver
     for (case, verdict) in cases.iter().zip(verdicts) {
         let Some(verdict) = verdict.as_mut().filter(|_| !is_check(case.index)) else { continue };
         let facts = case.facts;
-        let in_chain = |index: usize, other: &Facts| !is_check(index) && shared_host(facts, other).is_some();
+        let in_chain = |index: usize, other: &Facts| {
+            // An unmatched launch and a server's own session may be one process.
+            !is_check(index) && shared_host(facts, other).is_some() && facts.has_own_records == other.has_own_records
+        };
         let previous = case.earlier_copy(facts.started_at - REACH, in_chain);
         let next = case.later_copy(facts.last_seen_at + REACH, in_chain);
         verdict.predecessor = previous.map(|index| case.other(index).id);

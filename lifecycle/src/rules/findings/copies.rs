@@ -76,7 +76,12 @@ impl<'a> Respawn<'a> {
 /// Whether `old` was still alive well after a real `new` copy started.
 fn outlives(old: &Facts, new: &Facts) -> bool {
     let two_processes = old.origin.names_a_process() && new.origin.names_a_process() && old.strand != new.strand;
-    two_processes && old.awake_between(new.started_at, old.last_seen_at) > HAND_OVER && !is_throw_away(new)
+    // A launch that could not be matched with a server's session may well be that same process.
+    two_processes
+        && old.has_own_records
+        && new.has_own_records
+        && old.awake_between(new.started_at, old.last_seen_at) > HAND_OVER
+        && !is_throw_away(new)
 }
 
 /// Started together, as when one server is configured twice, so that neither took over from the other.

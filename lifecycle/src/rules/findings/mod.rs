@@ -18,14 +18,10 @@ use crate::Verdict;
 
 pub(super) fn of_session(case: &Case, verdict: &mut Verdict) {
     verdict.findings.extend(copies::rules(case));
+    verdict.findings.extend(stdout_noise::rule(case.facts));
     wedged::rule(case, verdict);
     if let Some(course) = case.facts.course.as_deref() {
-        let found = [
-            orphan_alive::rule(case.facts, course),
-            call_stuck::rule(course),
-            stdout_noise::rule(course),
-            memory_growth::rule(course),
-        ];
+        let found = [orphan_alive::rule(case.facts, course), call_stuck::rule(course), memory_growth::rule(course)];
         verdict.findings.extend(found.into_iter().flatten());
     }
 }

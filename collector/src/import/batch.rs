@@ -1,0 +1,168 @@
+//! Gathers one file's records into exports of a bounded size, and keeps count of what was read.
+
+use std::collections::BTreeSet;
+
+use chrono::NaiveDateTime;
+use coroner_lifecycle::{Dialect, Method, Origin, Remark, Text, Time, What};
+use serde::{Deserialize, Serialize};
+
+use super::zone::Zone;
+use super::{ImportOptions, Result, refuse};
+use crate::queries::Stamp;
+use crate::read::{Export, Record, Rules};
+
+const RECORDS_PER_EXPORT: usize = 10_000;
+const MOST_SERVICES_NAMED: usize = 20;
+
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Imported {
+    pub format: String,
+    /// Of all kinds, those that were already stored included.
+    pub records: u64,
+    /// Descriptions of calls. Several may describe one call, which then counts once.
+    pub calls: u64,
+    pub launches: u64,
+    pub services: BTreeSet<Text>,
+    pub from: Option<Stamp>,
+    pub to: Option<Stamp>,
+    pub skipped: Vec<SkippedLines>,
+    /// What was assumed.
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
+pub struct SkippedLines {
+    pub reason: String,
+    pub count: u64,
+    pub first_line: Option<u64>,
+}
+
+impl Imported {
+    /// One sentence for what was read, then one for each kind of thing skipped or assumed.
+    pub fn sentences(&self) -> Vec<String> {
+        let counts = [(self.launches, "launch", "launches"), (self.calls, "call", "calls")];
+        let mut parts: Vec<_> = counts
+            .iter()
+            .filter(|(count, ..)| *count > 0)
+            .map(|(count, one, many)| format!("{count} {}", if *count == 1 { one } else { many }))
+            .collect();
+        if parts.is_empty() {
+            parts.push(format!("{} records and no call", self.records));
+        }
+        let services = self.services.iter().map(Text::as_str).collect::<Vec<_>>().join(", ");
+        let period = self.from.zip(self.to).map(|(from, to)| format!(", from {from} to {to}")).unwrap_or_default();
+        let read = format!("Read as {}: {} of {services}{period}.", self.format, parts.join(" and "));
+        let skipped = self.skipped.iter().map(|skip| format!("Skipped {}: {}.", skip.count, skip.with_place()));
+        [read].into_iter().chain(skipped).chain(self.notes.iter().cloned()).collect()
+    }
+}
+
+impl SkippedLines {
+    fn with_place(&self) -> String {
+        self.first_line.map_or_else(|| self.reason.clone(), |line| format!("{} (first on line {line})", self.reason))
+    }
+}
+
+pub struct Batch<'a> {
+    pub rules: &'a Rules,
+    pub options: &'a ImportOptions,
+    store: &'a mut dyn FnMut(Export) -> Result<()>,
+    export: Export,
+    origins: foldhash::HashMap<Origin, usize>,
+    imported: Imported,
+    previous_local_time: Time,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(rules: &'a Rules, options: &'a ImportOptions, store: &'a mut dyn FnMut(Export) -> Result<()>) -> Self {
+        let (export, origins, imported) = Default::default();
+        Self { rules, options, store, export, origins, imported, previous_local_time: Time(0) }
+    }
+
+    /// `record` is given the index of its origin.
+    pub fn add(&mut self, origin: &Origin, record: impl FnOnce(usize) -> Record) {
+        let index = self.origins.get(origin).copied().unwrap_or_else(|| {
+            let index = self.export.add_origin(origin.clone());
+            self.origins.insert(origin.clone(), index);
+            index
+        });
+        self.export.records.push(record(index));
+    }
+
+    pub fn add_export(&mut self, mut export: Export) {
+        for ((_, skip), count) in std::mem::take(&mut export.skipped) {
+            self.skip_many(skip.reason(), count, None);
+        }
+        let offset = self.export.origins.len();
+        self.export.origins.append(&mut export.origins);
+        self.export
+            .records
+            .extend(export.records.into_iter().map(|record| Record { origin: record.origin + offset, ..record }));
+    }
+
+    pub fn skip(&mut self, reason: &str, line: u64) {
+        self.skip_many(reason, 1, Some(line));
+    }
+
+    fn skip_many(&mut self, reason: &str, count: u64, first_line: Option<u64>) {
+        match self.imported.skipped.iter_mut().find(|skip| skip.reason == reason) {
+            Some(skip) => skip.count += count,
+            None => self.imported.skipped.push(SkippedLines { reason: reason.to_owned(), count, first_line }),
+        }
+    }
+
+    pub fn note(&mut self, note: &str) {
+        if !self.imported.notes.iter().any(|known| known == note) {
+            self.imported.notes.push(note.to_owned());
+        }
+    }
+
+    /// For a time that names no zone.
+    pub fn local_time(&mut self, local: NaiveDateTime) -> Option<Time> {
+        if self.options.zone.is_none() {
+            self.note("Its times name no zone, and were read as UTC. --timezone sets another.");
+        }
+        self.previous_local_time = self.options.zone.unwrap_or(Zone::UTC).resolve(local, self.previous_local_time)?;
+        Some(self.previous_local_time)
+    }
+
+    pub fn store_if_full(&mut self) -> Result<()> {
+        if self.export.records.len().max(self.export.origins.len()) >= RECORDS_PER_EXPORT {
+            self.store()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn store(&mut self) -> Result<()> {
+        self.origins.clear();
+        let (export, imported) = (std::mem::take(&mut self.export), &mut self.imported);
+        for record in &export.records {
+            imported.records += 1;
+            match &record.what {
+                What::Request(request) => {
+                    imported.calls += u64::from(request.method == Method::Call && request.dialect != Dialect::Client)
+                }
+                What::Event(event) => imported.launches += u64::from(event.details.remark == Some(Remark::Starting)),
+                What::Life => {}
+            }
+            let at = Stamp(record.at);
+            (imported.from, imported.to) =
+                (Some(imported.from.map_or(at, |from| from.min(at))), imported.to.max(Some(at)));
+            if imported.services.len() < MOST_SERVICES_NAMED {
+                imported.services.insert(export.origins[record.origin].origin.service.clone());
+            }
+        }
+        (self.store)(export)
+    }
+
+    pub fn finish(mut self, format: &str) -> Result<Imported> {
+        self.store()?;
+        if self.imported.records == 0 {
+            let why =
+                self.imported.skipped.iter().map(|skip| format!("; skipped {}: {}", skip.count, skip.with_place()));
+            return refuse(format!("it reads as {format}, but holds no call or launch{}", why.collect::<String>()));
+        }
+        Ok(Imported { format: format.to_owned(), ..self.imported })
+    }
+}

@@ -1,0 +1,58 @@
+//! Judges files in memory, with no database.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use coroner_lifecycle::fleet::Fleet;
+use coroner_lifecycle::{Circumstances, Id, Judged, Lapse, Ledger, Observation, Time, judge};
+
+use super::{ImportOptions, Imported, Result, refuse};
+use crate::read::{Export, Rules};
+
+/// About 300 MB.
+const MOST_RECORDS: usize = 2_000_000;
+
+pub struct Explanation {
+    pub imported: Imported,
+    /// In order of start. Each has a verdict with an ending.
+    pub sessions: Vec<Judged>,
+}
+
+pub fn explain(input: impl Read, options: &ImportOptions) -> Result<Explanation> {
+    let (mut strands, mut records) = (BTreeMap::<Id, Vec<Observation>>::new(), 0);
+    let mut keep = |export: Export| {
+        records += export.records.len();
+        if records > MOST_RECORDS {
+            return refuse(format!(
+                "it holds more than {MOST_RECORDS} records. Use `coroner import` for a file this large"
+            ));
+        }
+        let origins: Vec<_> =
+            export.origins.into_iter().map(|source| (source.strand, Arc::new(source.origin))).collect();
+        for record in export.records {
+            let (strand, origin) = origins[record.origin].clone();
+            strands.entry(strand).or_default().push(Observation {
+                at: record.at,
+                key: record.key,
+                batch: 0,
+                origin,
+                what: record.what,
+            });
+        }
+        Ok(())
+    };
+    let imported =
+        super::read(input, options, &Rules::new(&Default::default(), Default::default(), [0; 16]), &mut keep)?;
+    let fold = |(strand, mut observations)| {
+        let mut ledger = Ledger::new(strand);
+        ledger.add(&mut observations).expect("a new ledger has settled nothing");
+        ledger.facts()
+    };
+    // Nothing more will come, so every silence has run its course.
+    let circumstances =
+        Circumstances { now: Time(i64::MAX), silence: Lapse::minutes(30), gaps: &[], fleet: &Fleet::new() };
+    let mut sessions = judge(strands.into_iter().flat_map(fold).collect(), &circumstances);
+    sessions.retain(|judged| judged.verdict.is_some());
+    Ok(Explanation { imported, sessions })
+}

@@ -1,0 +1,33 @@
+//! Imports into the store, at the pace that the writer and the judge can take.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{ImportError, ImportOptions, Imported, Result};
+use crate::read::{Export, Rules};
+use crate::store::{Backlog, Queue};
+
+/// Well under the backlog at which live senders are asked to wait.
+const MOST_UNJUDGED: u64 = 200_000;
+
+#[derive(Clone)]
+pub struct Importer {
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) queue: Queue,
+    pub(crate) backlog: Arc<Backlog>,
+}
+
+impl Importer {
+    /// Blocks until the whole input is on disk.
+    pub fn import(&self, input: impl Read, options: &ImportOptions) -> Result<Imported> {
+        super::read(input, options, &self.rules, &mut |export| self.store(export))
+    }
+
+    fn store(&self, export: Export) -> Result<()> {
+        while self.backlog.pending() > MOST_UNJUDGED && !self.backlog.state().stopping {
+            self.backlog.pause(Duration::from_millis(20));
+        }
+        self.queue.store_blocking(export).map_err(|_| ImportError::NotStored)
+    }
+}

@@ -1,0 +1,40 @@
+//! Lines of any length and line end, in bounded memory.
+
+use std::io::{BufRead, Result};
+
+/// A longer line keeps its start and its end, where a JSON-RPC message has its method and its id.
+const START_BYTES: usize = 64 << 10;
+const END_BYTES: usize = 256;
+
+/// Calls `visit` with each line's number and text.
+pub fn for_each(mut input: impl BufRead, mut visit: impl FnMut(u64, &str) -> super::Result<()>) -> super::Result<()> {
+    let (mut line, mut number) = (Vec::new(), 0);
+    while next(&mut input, &mut line)? {
+        number += 1;
+        visit(number, &String::from_utf8_lossy(&line))?;
+    }
+    Ok(())
+}
+
+fn next(input: &mut impl BufRead, line: &mut Vec<u8>) -> Result<bool> {
+    line.clear();
+    loop {
+        let chunk = input.fill_buf()?;
+        if chunk.is_empty() {
+            return Ok(!line.is_empty());
+        }
+        let end = memchr::memchr2(b'\n', b'\r', chunk);
+        let (length, was_return) = (end.unwrap_or(chunk.len()), end.is_some_and(|end| chunk[end] == b'\r'));
+        line.extend_from_slice(&chunk[..length]);
+        if line.len() > START_BYTES + END_BYTES {
+            line.drain(START_BYTES..line.len() - END_BYTES);
+        }
+        input.consume(length + usize::from(end.is_some()));
+        if was_return && input.fill_buf()?.first() == Some(&b'\n') {
+            input.consume(1);
+        }
+        if end.is_some() {
+            return Ok(true);
+        }
+    }
+}

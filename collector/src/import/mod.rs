@@ -1,0 +1,100 @@
+//! Reads the files that maintainers already have into the same observations as live data.
+//!
+//! A file is recognised from its first megabyte and then streamed. Every record's identity comes from
+//! its content, so a second import, or a longer copy, adds only what is new.
+
+mod batch;
+mod call_table;
+mod explain;
+mod host_logs;
+mod importer;
+mod json_objects;
+mod lines;
+mod options;
+mod otlp_file;
+mod zone;
+
+use std::io::{BufReader, Cursor, Read};
+
+use batch::Batch;
+pub use batch::{Imported, SkippedLines};
+pub use explain::{Explanation, explain};
+pub use importer::Importer;
+pub use options::ImportOptions;
+
+use crate::read::{Export, Rules};
+
+const HEAD_BYTES: u64 = 1 << 20;
+/// One JSON object or protobuf message, which is held whole. The receiver has the same limit.
+const LARGEST_PART: usize = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("it could not be read: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("{0}")]
+    Content(String),
+    #[error(
+        "the collector could not write to its database. What was stored is kept, and importing again adds the rest"
+    )]
+    NotStored,
+}
+
+type Result<T> = std::result::Result<T, ImportError>;
+type Input<'a> = BufReader<Box<dyn Read + 'a>>;
+
+fn refuse<T>(message: impl Into<String>) -> Result<T> {
+    Err(ImportError::Content(message.into()))
+}
+
+fn read<'a>(
+    input: impl Read + 'a,
+    options: &ImportOptions,
+    rules: &Rules,
+    store: &mut dyn FnMut(Export) -> Result<()>,
+) -> Result<Imported> {
+    let (mut head, mut input) = peek(input)?;
+    if head.starts_with(&[0x1f, 0x8b]) {
+        (head, input) = peek(flate2::bufread::MultiGzDecoder::new(input))?;
+    } else if head.starts_with(&otlp_file::ZSTD_MAGIC) {
+        (head, input) = peek(zstd::Decoder::with_buffer(input)?)?;
+    }
+    let mut batch = Batch::new(rules, options, store);
+    let is_utf16 = head.starts_with(&[0xff, 0xfe]) || head.starts_with(&[0xfe, 0xff]);
+    let format = if head.starts_with(b"PK\x03\x04") || head.starts_with(&[0xd0, 0xcf]) {
+        return refuse("it is a workbook or an archive. Save the sheet as CSV, or unpack the archive");
+    } else if !is_utf16 && otlp_file::is_protobuf(&head) {
+        otlp_file::read_protobuf(input, &mut batch)?
+    } else {
+        let (head, input) = peek(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(input))?;
+        read_text(&String::from_utf8_lossy(&head), input, &mut batch)?
+    };
+    batch.finish(format)
+}
+
+fn read_text(head: &str, input: Input, batch: &mut Batch) -> Result<&'static str> {
+    if head.trim().is_empty() {
+        refuse("it is empty")
+    } else if otlp_file::is_json(head) {
+        otlp_file::read_json(input, batch)
+    } else if let Some(format) = host_logs::recognise(head) {
+        host_logs::read(format, head, input, batch)
+    } else if head.contains("] MCP server \"") {
+        refuse(
+            "it is a Claude Code debug log with no timestamps. Use the files in its mcp-logs-NAME folder, which have them",
+        )
+    } else {
+        call_table::read(head, input, batch)
+    }
+}
+
+/// The start of the input, and the whole input again.
+fn peek<'a>(mut input: impl Read + 'a) -> Result<(Vec<u8>, Input<'a>)> {
+    let mut head = Vec::new();
+    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok((head.clone(), BufReader::with_capacity(64 << 10, Box::new(Cursor::new(head).chain(input)))))
+}
+
+fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("the patterns are valid")
+}

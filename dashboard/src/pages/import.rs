@@ -1,0 +1,53 @@
+//! The upload form, and what came of an upload.
+
+use maud::{Markup, html};
+
+use super::View;
+use crate::failure::Failure;
+use crate::upload::Outcome;
+
+pub fn page(_: &View) -> Result<Markup, Failure> {
+    let text = |name, label, hint| html! { label { (label) input name=(name) placeholder=(hint); } };
+    let choice = |name, label, values: &[(&str, &str)]| {
+        html! { label { (label) select name=(name) { option value="" { "From the file" } @for (value, words) in values { option value=(value) { (words) } } } } }
+    };
+    Ok(html! {
+        p.lead { "Upload logs of Claude Desktop, Claude Code, VS Code or Cursor, OTLP files, or tables with a row for each call (CSV or JSON lines). \
+                  They may be gzipped. Arguments, results and command lines are not stored, and a second upload counts nothing twice." }
+        form.card.fields method="post" action="/import" enctype="multipart/form-data" {
+            (text("service", "Service", "as the file names it"))
+            (text("timezone", "Zone of local times", "UTC, or such as Europe/Berlin"))
+            details {
+                summary { "More options" }
+                div.fields {
+                    (text("server", "Only this server, from a log of several", "all"))
+                    (text("machine", "Machine, to join with its telemetry", "its host.id, or else its host.name"))
+                    (text("column", "Columns of a table", "tool=op, session_id=conn"))
+                    (choice("date-order", "Dates", &[("dmy", "Day first"), ("mdy", "Month first")]))
+                    (choice("decimal", "Decimal mark", &[("point", "Point"), ("comma", "Comma")]))
+                    (choice("duration-unit", "Durations", &[("s", "Seconds"), ("ms", "Milliseconds"), ("us", "Microseconds"), ("ns", "Nanoseconds")]))
+                }
+            }
+            label { "Files" input type="file" name="file" multiple required; }
+            button.primary { "Import" }
+        }
+    })
+}
+
+pub fn outcomes(view: &View, outcomes: &[Outcome]) -> Result<Markup, Failure> {
+    Ok(html! {
+        @for (name, outcome) in outcomes {
+            section.card role="status" {
+                h2 { (name) }
+                @match outcome {
+                    Ok(imported) => {
+                        ul { @for sentence in imported.sentences() { li { (sentence) } } }
+                        p { @for service in &imported.services { a.button href=(view.params.link("/sessions", &[("service", service)])) { "Sessions of " (service) } " " } }
+                    }
+                    Err(failure) => p { span.badge.death { "not imported" } " " (failure.message) },
+                }
+            }
+        }
+        (page(view)?)
+    })
+}

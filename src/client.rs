@@ -1,0 +1,168 @@
+//! How a command gets at the data: from the running server or, when none holds the folder, from one of its own.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use coroner_collector::{Collector, DATABASE_FILE, StoreError};
+use coroner_dashboard::{Access, Site};
+use serde_json::Value;
+use ureq::http::Response;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::config::Config;
+use crate::serve::{DEFAULT_DATA, URL_FILE};
+
+const DEFAULT_URL: &str = "http://127.0.0.1:4319";
+
+#[derive(Args)]
+#[command(next_help_heading = "Where the data is")]
+pub struct Source {
+    /// The running server's dashboard [default: http://127.0.0.1:4319]
+    #[arg(long, env = "CORONER_URL")]
+    url: Option<String>,
+    /// A data folder to open, if no server holds it
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The server's TOML file
+    #[arg(long, value_name = "FILE", env = "CORONER_CONFIG")]
+    pub config: Option<PathBuf>,
+}
+
+pub struct Client {
+    pub url: String,
+    token: Option<String>,
+    agent: ureq::Agent,
+    own: Option<OwnServer>,
+}
+
+struct OwnServer {
+    folder: PathBuf,
+    runtime: tokio::runtime::Runtime,
+    collector: Collector,
+}
+
+pub type Query<'a> = &'a [(&'a str, String)];
+
+impl Source {
+    /// Only an import may make a new database.
+    pub fn connect(&self, may_create: bool) -> Result<Client> {
+        let config = Config::load(self.config.as_deref())?;
+        let token = std::env::var("CORONER_TOKEN").ok();
+        let remote = |url: &str| Client::new(self.url.as_deref().unwrap_or(url), token.clone(), None);
+        let exists = |folder: &Path| folder.join(DATABASE_FILE).exists();
+        let folder = match &self.data {
+            Some(folder) if !may_create && !exists(folder) => bail!("{} holds no database", folder.display()),
+            Some(folder) => folder.as_path(),
+            None if self.url.is_some() || remote(DEFAULT_URL).answers() => return Ok(remote(DEFAULT_URL)),
+            None if exists(Path::new(DEFAULT_DATA)) => Path::new(DEFAULT_DATA),
+            None => bail!("no server answers at {DEFAULT_URL}. Start `coroner serve`, or give --url or --data"),
+        };
+        match Collector::open(config.settings(folder.into(), None)) {
+            Ok(collector) => serve_alone(folder, collector),
+            Err(locked @ StoreError::Locked(_)) => {
+                let client = remote(std::fs::read_to_string(folder.join(URL_FILE)).unwrap_or_default().trim());
+                if client.answers() { Ok(client) } else { Err(locked.into()) }
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+/// The same routes as a running server has, so that a command gives the same answer either way.
+fn serve_alone(folder: &Path, collector: Collector) -> Result<Client> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+    let (address, mut secret) = (listener.local_addr()?, [0; 32]);
+    getrandom::fill(&mut secret).map_err(|error| anyhow!(error))?;
+    let token = Some(hex::encode(secret));
+    let site = Site {
+        grpc: address,
+        http: address,
+        simulated: false,
+        access: Access { token: token.clone(), ..Access::default() },
+    };
+    runtime.spawn(axum::serve(listener, coroner_dashboard::routes(&collector, site)).into_future());
+    let client =
+        Client::new(&format!("http://{address}"), token, Some(OwnServer { folder: folder.into(), runtime, collector }));
+    client.wait_for_verdicts()?;
+    Ok(client)
+}
+
+impl Client {
+    fn new(url: &str, token: Option<String>, own: Option<OwnServer>) -> Self {
+        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+        let config =
+            ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0).tls_config(tls);
+        let agent = config.timeout_connect(Some(Duration::from_secs(10))).build().into();
+        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        Self { url: url.trim_end_matches('/').to_owned(), token, agent, own }
+    }
+
+    fn answers(&self) -> bool {
+        self.agent.get(format!("{}/api/v1/status", self.url)).call().is_ok()
+    }
+
+    /// The folder that this command opened itself.
+    pub fn own_folder(&self) -> Option<&Path> {
+        self.own.as_ref().map(|own| own.folder.as_path())
+    }
+
+    fn prepare<B>(&self, request: ureq::RequestBuilder<B>, query: Query) -> ureq::RequestBuilder<B> {
+        let request = request
+            .query_pairs(query.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (*name, value)));
+        self.token.iter().fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
+    }
+
+    pub fn open(&self, route: &str, query: Query) -> Result<impl Read + use<>> {
+        self.body(self.prepare(self.agent.get(format!("{}/api/v1/{route}", self.url)), query).call())
+    }
+
+    pub fn get(&self, route: &str, query: Query) -> Result<Value> {
+        json(self.open(route, query)?)
+    }
+
+    pub fn post(&self, route: &str, query: Query, mut body: impl Read) -> Result<Value> {
+        let request = self.prepare(self.agent.post(format!("{}/api/v1/{route}", self.url)), query);
+        json(self.body(request.send(ureq::SendBody::from_reader(&mut body)))?)
+    }
+
+    fn body(&self, response: Result<Response<ureq::Body>, ureq::Error>) -> Result<impl Read + use<>> {
+        let response = response.with_context(|| format!("the server at {} did not answer", self.url))?;
+        let (status, body) = (response.status(), response.into_body().into_reader());
+        if status.is_success() {
+            return Ok(std::io::BufReader::new(body));
+        }
+        let message = json(body).ok().and_then(|reply| reply["error"].as_str().map(str::to_owned));
+        bail!(message.unwrap_or_else(|| format!("{} answered {status}. Is it the dashboard's port?", self.url)))
+    }
+
+    /// For what has been stored so far. A busy server always has something newer pending.
+    pub fn wait_for_verdicts(&self) -> Result<()> {
+        let began = coroner_collector::queries::Stamp(coroner_collector::now()).to_string();
+        loop {
+            let status = self.get("status", &[])?;
+            if status["pending"] == 0 || status["last_export_at"].as_str() > Some(&began) {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+}
+
+fn json(body: impl Read) -> Result<Value> {
+    serde_json::from_reader(body).context("the reply is not coroner's. Is --url the dashboard's port?")
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if let Some(OwnServer { runtime, collector, .. }) = self.own.take() {
+            drop(runtime);
+            if let Err(error) = collector.close() {
+                eprintln!("coroner: {error}");
+            }
+        }
+    }
+}
