@@ -48,6 +48,8 @@ struct Scan {
     escaped: bool,
     previous: u8,
     line: u64,
+    /// The last line that was not blank.
+    text_line: u64,
     outer_line: u64,
     object_line: u64,
     object: Vec<u8>,
@@ -58,13 +60,16 @@ impl Scan {
     fn take(&mut self, byte: u8, visit: &mut impl FnMut(u64, Found) -> Result<()>) -> Result<()> {
         let ends_line = byte == b'\r' || byte == b'\n';
         let follows_a_cut_line =
-            byte == b'{' && matches!(self.previous, b'\r' | b'\n') && self.line == self.outer_line + 1;
+            byte == b'{' && matches!(self.previous, b'\r' | b'\n') && self.text_line == self.outer_line;
         if self.depth > 0 && (follows_a_cut_line || (ends_line && self.in_string)) {
             (self.depth, self.in_string, self.escaped) = (0, false, false);
             visit(self.outer_line, Found::Broken)?;
         }
         self.line += u64::from(ends_line && !(byte == b'\n' && self.previous == b'\r'));
         self.previous = byte;
+        if !byte.is_ascii_whitespace() {
+            self.text_line = self.line;
+        }
         if byte == b'{' && !self.in_string {
             self.open();
         }

@@ -1,11 +1,5 @@
 //! Which column holds what, by the usual spellings of its header.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use crate::import::pattern;
-
 coroner_lifecycle::codes! {
     pub enum Field {
         Time = "time",
@@ -107,18 +101,10 @@ pub struct Columns {
 
 impl Columns {
     pub fn of<'a>(headers: impl Iterator<Item = &'a str>, mapped: &[(Field, String)]) -> Self {
-        static QUALIFIED: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(
-                "^(.+?)(?:in)?(utc|gmt|iso|local|milliseconds|microseconds|nanoseconds|seconds|millis|micros|nanos|minutes|msec|secs?|min|[mun]?s)$",
-            )
-        });
         let mut columns = Self::default();
         for (index, header) in headers.enumerate() {
             let name = plain(header);
-            let (stem, suffix) = QUALIFIED
-                .captures(&name)
-                .map(|found| found.extract())
-                .map_or(("", ""), |(_, [stem, suffix])| (stem, suffix));
+            let (stem, suffix) = qualified(header, &name);
             let by_flag = mapped.iter().find(|(_, wanted)| plain(wanted) == name).map(|(field, _)| (*field, 0));
             let by_stem = spelled(stem)
                 .filter(|(field, _)| matches!(field, Field::Time | Field::Date | Field::EndTime | Field::Duration));
@@ -140,7 +126,7 @@ impl Columns {
             match field {
                 Field::Duration => {
                     columns.duration_unit = seconds_in(&name)
-                        .or_else(|| seconds_in(suffix).filter(|_| by_stem.is_some() || ends_in_a_word(header, suffix)))
+                        .or_else(|| seconds_in(suffix))
                 }
                 Field::Time => columns.times_are_utc = matches!(suffix, "utc" | "gmt"),
                 _ => {}
@@ -164,11 +150,37 @@ impl Columns {
     }
 }
 
-/// "wait_s" ends in a unit, and "waits" does not.
-fn ends_in_a_word(header: &str, word: &str) -> bool {
-    word.len() > 1
-        || header
-            .split(|c: char| !c.is_alphanumeric())
-            .rfind(|part| !part.is_empty())
-            .is_some_and(|last| plain(last) == word)
+/// Splits a unit or a zone off the end of `name`, which is `header` made plain. "wait_s" has one, and "waits" has none.
+fn qualified<'a>(header: &str, name: &'a str) -> (&'a str, &'a str) {
+    let last_word = header.split(|c: char| !c.is_alphanumeric()).rfind(|word| !word.is_empty()).map(plain);
+    let splits = name.char_indices().skip(1).map(|(at, _)| name.split_at(at));
+    let splits = splits
+        .filter(|(_, suffix)| seconds_in(suffix).is_some() || matches!(*suffix, "utc" | "gmt" | "iso" | "local"))
+        .map(|(stem, suffix)| (stem.strip_suffix("in").unwrap_or(stem), suffix));
+    let is_word = |suffix: &str| last_word.as_deref() == Some(suffix) || header.ends_with("Ms") && suffix == "ms";
+    let known = splits.clone().find(|(stem, suffix)| spelled(stem).is_some() && (*suffix != "s" || is_word(suffix)));
+    known.or_else(|| splits.clone().find(|(_, suffix)| is_word(suffix) || suffix.len() > 2)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_durations_header_gives_its_unit() {
+        let mapped = [(Field::Duration, "wait_s".to_owned())];
+        assert_eq!(Columns::of(["wait_s"].into_iter(), &mapped).duration_unit, Some(1.0));
+        for (header, unit) in [
+            ("Duration (s)", Some(1.0)),
+            ("duration_ns", Some(1e-9)),
+            ("durationMs", Some(1e-3)),
+            ("Latency in seconds", Some(1.0)),
+            ("Latency [µs]", Some(1e-6)),
+            ("duration_min", Some(60.0)),
+            ("duration", None),
+        ] {
+            let columns = Columns::of([header].into_iter(), &[]);
+            assert_eq!((columns.get(Field::Duration), columns.duration_unit), (Some(0), unit), "{header}");
+        }
+    }
 }
