@@ -8,8 +8,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use siphasher::sip::SipHasher13;
 
 /// Stored data holds these, so the hash must never change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Id(pub u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema)]
+#[schemars(description = "16 hexadecimal digits.")]
+pub struct Id(#[schemars(with = "String")] pub u64);
 
 impl Id {
     pub fn of(parts: &[&[u8]]) -> Self {

@@ -24,7 +24,7 @@ pub use facts::{Facts, Ledger, REPLY_BANDS, TooEarly};
 pub use id::Id;
 pub use observation::{Dialect, Failure, Method, Observation, Request, What};
 pub use origin::{Origin, Transport};
-pub use rules::{Circumstances, REACH, judge};
+pub use rules::{Check, Circumstances, REACH, checks, judge};
 pub use smol_str::SmolStr as Text;
 pub use stderr::StderrClass;
 pub use units::{Bytes, Lapse, Time};

@@ -1,6 +1,7 @@
 //! The copies of a server that piled up under one host, for drawing on one timeline.
 
 use coroner_lifecycle::{FindingCode, Id, Text, Time};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, SessionItem, Snapshot, Stamp};
@@ -12,14 +13,14 @@ const MOST_LANES: usize = 24;
 const MOST_CALLS_PER_LANE: usize = 200;
 const HOST: &str = "hash(service, coalesce(machine_place, session_place), coalesce(CASE WHEN machine IS NOT NULL THEN host_pid END, 0))";
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct CopyGroup {
     pub service: Text,
     pub left_running: u64,
     pub lanes: Vec<Lane>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Lane {
     pub session: SessionItem,
     /// The latest of them.

@@ -1,10 +1,12 @@
 //! How many endings are unexplained, and what the telemetry lacks.
 
+use coroner_lifecycle::Text;
 use coroner_lifecycle::stats::Rate;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, RATED, Snapshot};
-use crate::store::Result;
+use crate::store::{Result, rows, text};
 
 /// A code, the sessions that lack it, the unexplained endings among them that it could explain, and the change.
 const GAPS: [(&str, &str, &str, &str); 5] = [
@@ -35,16 +37,25 @@ const GAPS: [(&str, &str, &str, &str); 5] = [
     ),
 ];
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Coverage {
     /// Of ended sessions, health checks left out.
     pub unexplained: Rate,
     /// The one that could explain the most endings, if any could explain some.
     pub best_change: Option<Gap>,
     pub gaps: Vec<Gap>,
+    /// The same gaps, for each service that has any.
+    pub services: Vec<ServiceGaps>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize, JsonSchema)]
+pub struct ServiceGaps {
+    pub service: Text,
+    pub unexplained: Rate,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Gap {
     pub code: &'static str,
     pub change: &'static str,
@@ -60,24 +71,26 @@ impl Snapshot {
         });
         let condition = filter.on_sessions();
         let sql = format!(
-            "SELECT count(*) FILTER (reason = 'unknown'), count(reason), {} FROM sessions WHERE {} AND {RATED}",
+            "SELECT service, count(*) FILTER (reason = 'unknown'), count(reason), {} FROM sessions WHERE {} AND {RATED}
+             GROUP BY ROLLUP (service) ORDER BY service NULLS FIRST",
             columns.join(", "),
             condition.sql
         );
-        Ok(self.connection.query_row(&sql, condition.params(), |row| {
-            let mut gaps = Vec::new();
-            for (index, (code, _, _, change)) in GAPS.into_iter().enumerate() {
-                gaps.push(Gap {
-                    code,
-                    change,
-                    sessions: row.get(2 + 2 * index)?,
-                    could_explain: row.get(3 + 2 * index)?,
-                });
-            }
-            gaps.retain(|gap| gap.sessions > 0);
-            gaps.sort_by_key(|gap| std::cmp::Reverse(gap.could_explain));
-            let best_change = gaps.first().filter(|gap| gap.could_explain > 0).cloned();
-            Ok(Coverage { unexplained: Rate::new(row.get(0)?, row.get(1)?), best_change, gaps })
-        })?)
+        let mut services = rows(&self.connection, &sql, condition.params(), service_gaps)?;
+        let ServiceGaps { unexplained, gaps, .. } = services.remove(0);
+        services.retain(|service| !service.gaps.is_empty());
+        let best_change = gaps.first().filter(|gap| gap.could_explain > 0).cloned();
+        Ok(Coverage { unexplained, best_change, gaps, services })
     }
+}
+
+fn service_gaps(row: &duckdb::Row) -> duckdb::Result<ServiceGaps> {
+    let mut gaps = Vec::new();
+    for (index, (code, _, _, change)) in GAPS.into_iter().enumerate() {
+        gaps.push(Gap { code, change, sessions: row.get(3 + 2 * index)?, could_explain: row.get(4 + 2 * index)? });
+    }
+    gaps.retain(|gap| gap.sessions > 0);
+    gaps.sort_by_key(|gap| std::cmp::Reverse(gap.could_explain));
+    let (service, unexplained) = (text(row, 0)?.unwrap_or_default(), Rate::new(row.get(1)?, row.get(2)?));
+    Ok(ServiceGaps { service, unexplained, gaps })
 }

@@ -6,36 +6,58 @@ use coroner_lifecycle::Text;
 use coroner_lifecycle::stats::{
     CallCount, EarlyDeaths, Exits, LastShare, Rate, SurvivalPoint, kaplan_meier, last_shares,
 };
-use coroner_lifecycle::{Bytes, REPLY_BANDS};
+use coroner_lifecycle::{Bytes, REPLY_BANDS, Reason};
 use duckdb::Connection;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot};
+use super::{Filter, RATED, Snapshot, code};
 use crate::store::{Result, rows, text};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct EarlyDeathReport {
     #[serde(flatten)]
     pub distribution: EarlyDeaths,
     /// By seconds since the start.
     pub survival_by_age: Vec<SurvivalPoint>,
+    /// The sessions that ended before their first call. Health checks are left out.
+    pub before_first_call: BTreeMap<Reason, u64>,
     /// What came last in the endings that are not known to be healthy.
     pub last_tools: Vec<LastTool>,
     pub last_sizes: Vec<LastSize>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct LastTool {
     pub tool: Option<Text>,
     pub calls: u64,
     pub last: LastShare,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct LastSize {
     pub from_bytes: Bytes,
     pub calls: u64,
     pub last: LastShare,
+}
+
+const MOST_CURVES: usize = 6;
+
+coroner_lifecycle::codes! {
+    pub enum Split {
+        Host = "client",
+        Release = "version",
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Survival {
+    /// The host's name, or the release's.
+    pub name: Option<Text>,
+    pub sessions: u64,
+    pub by_calls: Vec<SurvivalPoint>,
+    /// By seconds since the start.
+    pub by_age: Vec<SurvivalPoint>,
 }
 
 /// `group` is an SQL expression.
@@ -81,25 +103,54 @@ impl Snapshot {
             .collect();
         Ok(EarlyDeathReport {
             distribution: EarlyDeaths::of(&counts),
-            survival_by_age: self.survival_by_age(filter)?,
+            survival_by_age: self.survival_by_age(filter, "NULL::VARCHAR")?.remove(&None).unwrap_or_default(),
+            before_first_call: self.before_first_call(filter)?,
             last_tools,
             last_sizes: self.last_sizes(filter)?,
         })
     }
 
+    /// For the few groups with the most sessions.
+    pub fn survival(&self, filter: &Filter, split: Split) -> Result<Vec<Survival>> {
+        let mut groups: Vec<_> = counts_by(&self.connection, filter, split.code())?.into_iter().collect();
+        let sessions = |counts: &[CallCount]| counts.iter().map(|count| count.open + count.ended).sum::<u64>();
+        groups.sort_by_key(|(_, counts)| std::cmp::Reverse(sessions(counts)));
+        let mut by_age = self.survival_by_age(filter, split.code())?;
+        let curves = groups.into_iter().take(MOST_CURVES).map(|(name, counts)| Survival {
+            sessions: sessions(&counts),
+            by_calls: EarlyDeaths::of(&counts).survival_by_calls,
+            by_age: by_age.remove(&name).unwrap_or_default(),
+            name,
+        });
+        Ok(curves.collect())
+    }
+
+    fn before_first_call(&self, filter: &Filter) -> Result<BTreeMap<Reason, u64>> {
+        let condition = filter.on_sessions();
+        let sql = format!("SELECT reason, count(*) FROM sessions WHERE {} AND calls = 0 AND {RATED} GROUP BY 1", condition.sql);
+        let counts = rows(&self.connection, &sql, condition.params(), |row| {
+            Ok(code(row, 0, Reason::from_code)?.zip(Some(row.get(1)?)))
+        })?;
+        Ok(counts.into_iter().flatten().collect())
+    }
+
     /// Ages are rounded to two digits, which bounds the number of points.
-    fn survival_by_age(&self, filter: &Filter) -> Result<Vec<SurvivalPoint>> {
+    fn survival_by_age(&self, filter: &Filter, group: &str) -> Result<BTreeMap<Option<Text>, Vec<SurvivalPoint>>> {
         let condition = filter.on_sessions();
         let sql = format!(
-            "SELECT round(seconds, 1 - floor(log10(seconds))::INTEGER) AS rounded, count(*) FILTER (is_event), count(*) FILTER (NOT is_event)
-             FROM (SELECT greatest((coalesce(ended_at, last_seen_at) - started_at) / 1e6, 0.1) AS seconds, reason IS NOT NULL AND NOT healthy AS is_event
+            "SELECT round(seconds, 1 - floor(log10(seconds))::INTEGER) AS rounded, count(*) FILTER (is_event), count(*) FILTER (NOT is_event), name
+             FROM (SELECT {group} AS name, greatest((coalesce(ended_at, last_seen_at) - started_at) / 1e6, 0.1) AS seconds, reason IS NOT NULL AND NOT healthy AS is_event
                    FROM sessions WHERE {} AND {RATED})
-             GROUP BY 1 ORDER BY 1",
+             GROUP BY 1, 4 ORDER BY 1",
             condition.sql
         );
-        Ok(kaplan_meier(&rows(&self.connection, &sql, condition.params(), |row| {
-            Ok(Exits { at: row.get(0)?, events: row.get(1)?, censored: row.get(2)? })
-        })?))
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (name, exits) in rows(&self.connection, &sql, condition.params(), |row| {
+            Ok((text(row, 3)?, Exits { at: row.get(0)?, events: row.get(1)?, censored: row.get(2)? }))
+        })? {
+            groups.entry(name).or_default().push(exits);
+        }
+        Ok(groups.into_iter().map(|(name, exits)| (name, kaplan_meier(&exits))).collect())
     }
 
     fn last_sizes(&self, filter: &Filter) -> Result<Vec<LastSize>> {

@@ -23,9 +23,15 @@ impl Condition {
     /// `test` has a `?` where the value goes.
     pub fn and(&mut self, test: &str, value: Option<impl Into<Value>>) {
         if let Some(value) = value {
-            self.values.push(value.into());
-            self.sql += &format!(" AND {}", test.replace('?', &format!("${}", self.values.len())));
+            let test = test.replace('?', &self.bind(value));
+            self.sql += &format!(" AND {test}");
         }
+    }
+
+    /// Gives the placeholder for a value, to use anywhere in the query.
+    pub fn bind(&mut self, value: impl Into<Value>) -> String {
+        self.values.push(value.into());
+        format!("${}", self.values.len())
     }
 
     pub fn params(&self) -> impl duckdb::Params {
@@ -34,6 +40,10 @@ impl Condition {
 }
 
 impl Filter {
+    pub fn during(&self, from: Option<Time>, to: Option<Time>) -> Self {
+        Self { from, to, ..self.clone() }
+    }
+
     pub(super) fn on_sessions(&self) -> Condition {
         self.between("last_seen_at", "started_at")
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use coroner_lifecycle::fleet::{Limit, LimitKind, Sample, measure_limits};
 use coroner_lifecycle::{Bytes, Id, Lapse, Measures, REPLY_BANDS, Text};
 use duckdb::Connection;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, Snapshot};
@@ -16,7 +17,7 @@ const MOST_SAMPLES_PER_MACHINE: usize = 200;
 /// A tool is close to a limit when one call in a hundred uses this share of it.
 const CLOSE: f64 = 0.5;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct HostLimit {
     pub client: Option<Text>,
     #[serde(flatten)]
@@ -24,7 +25,7 @@ pub struct HostLimit {
     pub near_tools: Vec<NearTool>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct NearTool {
     pub service: Text,
     pub tool: Option<Text>,

@@ -2,11 +2,13 @@
 
 mod copies;
 mod coverage;
+mod dossier;
 pub(crate) mod early_deaths;
 mod filter;
 pub(crate) mod host_limits;
 mod problems;
 mod releases;
+mod search;
 mod session_detail;
 mod sessions;
 pub(crate) mod stalls;
@@ -14,6 +16,7 @@ mod status;
 mod summary;
 mod timeline;
 mod tools;
+mod trend;
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,17 +26,20 @@ pub use copies::{CopyGroup, Lane};
 use coroner_lifecycle::{Lapse, Time};
 pub use coverage::{Coverage, Gap};
 use duckdb::Connection;
-pub use early_deaths::EarlyDeathReport;
+pub use dossier::{Affected, Cause, Certainty, Dossier};
+pub use early_deaths::{EarlyDeathReport, Split, Survival};
 pub use filter::Filter;
 pub use host_limits::{HostLimit, NearTool};
 pub use problems::Problem;
 pub use releases::{Comparisons, GroupHealth};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use session_detail::SessionDetail;
-pub use sessions::{Cursor, SessionItem, SessionPage, SessionSearch};
+pub use sessions::{Cursor, SessionItem, SessionPage};
+pub use search::{SessionSearch, Term};
+pub use trend::{Bucket, EndingsOverTime, PeriodHealth, Trend};
 pub use stalls::HostStalls;
 pub use status::{Choices, Status};
-pub use summary::{DeathFree, Summary};
+pub use summary::{DeathFree, HostReasons, Summary};
 pub use timeline::TimelineEntry;
 pub use tools::{Percentiles, ToolStats};
 

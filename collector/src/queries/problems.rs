@@ -1,6 +1,7 @@
 //! Deaths with one cause and signature, grouped.
 
 use coroner_lifecycle::{Basis, Confidence, Id, Owner, Reason, Text};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, Snapshot, Stamp, code};
@@ -8,7 +9,7 @@ use crate::store::{Result, rows, text};
 
 const MOST_PROBLEMS: usize = 200;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Problem {
     pub id: Id,
     pub service: Text,
@@ -29,6 +30,10 @@ pub struct Problem {
 }
 
 impl Snapshot {
+    pub fn problem(&self, filter: &Filter, id: Id) -> Result<Option<Problem>> {
+        Ok(self.problems(filter)?.into_iter().find(|problem| problem.id == id))
+    }
+
     /// Those that hurt the most machines come first.
     pub fn problems(&self, filter: &Filter) -> Result<Vec<Problem>> {
         let distinct = |column| {

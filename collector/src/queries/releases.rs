@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coroner_lifecycle::stats::{Difference, Rate, Tally, compare};
 use coroner_lifecycle::{Id, Reason, Text};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::summary::DEATH_FREE_COLUMNS;
@@ -12,9 +13,9 @@ use crate::store::{Result, rows, text};
 
 const MOST_GROUPS: usize = 200;
 /// What a session's telemetry lets the rules see. Lifecycle events show everything that the flags would.
-const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
+pub(super) const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Comparisons {
     /// Each against the version before it, within each host.
     pub versions: Vec<GroupHealth>,
@@ -24,7 +25,7 @@ pub struct Comparisons {
     pub client_versions: Vec<GroupHealth>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct GroupHealth {
     pub service: Text,
     /// Set for a host's version.
@@ -172,7 +173,7 @@ fn tallies(groups: &[&Cells], cause: Option<Reason>) -> Vec<Tally> {
 }
 
 /// By number, with a pre-release before its release. Senders' clocks are too often wrong to order by.
-fn release_order(version: &str) -> (Vec<u64>, bool, Vec<u64>, String) {
+pub(super) fn release_order(version: &str) -> (Vec<u64>, bool, Vec<u64>, String) {
     let numbers =
         |text: &str| text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect();
     let bare = version.trim_start_matches(['v', 'V']).split('+').next().unwrap_or_default();

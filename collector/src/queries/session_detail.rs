@@ -1,7 +1,10 @@
 //! One session with its evidence, which is worked out afresh so that its figures are current.
 
 use coroner_lifecycle::fleet::Fleet;
-use coroner_lifecycle::{Circumstances, Confidence, FindingCode, Id, Judged, Owner, Text, Time, Verdict, judge};
+use coroner_lifecycle::stats::Rate;
+use coroner_lifecycle::{Check, checks, Circumstances, Confidence, FindingCode, Id, Judged, Owner, Text, Time, Verdict, judge};
+use duckdb::params;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, SessionItem, Snapshot, TimelineEntry};
@@ -11,7 +14,7 @@ use crate::store::{IDS, Result, id_list, runs};
 /// In each direction.
 const LONGEST_CHAIN: usize = 10;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct SessionDetail {
     #[serde(flatten)]
     pub item: SessionItem,
@@ -20,6 +23,12 @@ pub struct SessionDetail {
     pub evidence: Vec<String>,
     pub advice: Option<&'static str>,
     pub finding_details: Vec<FindingDetail>,
+    /// The other causes of death: ruled out, or not observable.
+    pub checks: Vec<Check>,
+    /// How the sessions of this service ended that did not die, if this one's last reply has a known size.
+    pub usual_last_reply: Option<UsualReply>,
+    pub predecessor: Option<Id>,
+    pub successor: Option<Id>,
     /// The sessions that one host started one after another, this one among them, oldest first.
     pub chain: Vec<SessionItem>,
     /// Each kind of instrumentation, log or table that describes it.
@@ -29,7 +38,7 @@ pub struct SessionDetail {
     pub timeline_omitted: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct FindingDetail {
     pub code: FindingCode,
     pub confidence: Confidence,
@@ -39,10 +48,33 @@ pub struct FindingDetail {
     pub related_session: Option<Id>,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct UsualReply {
+    pub median_bytes: u64,
+    /// Those whose last reply was at least as large as this one's.
+    pub as_large: Rate,
+}
+
 impl Snapshot {
     pub fn session(&self, id: Id) -> Result<Option<SessionDetail>> {
         let Some(item) = self.items_by_id(&[id])?.pop() else { return Ok(None) };
-        let judged = self.judge_around(&item)?;
+        let fleet = self.fleet_for(&item)?;
+        self.detail(item, &fleet).map(Some)
+    }
+
+    /// Learning it costs more than all the rest, so it is left out where no verdict nearby leans on it.
+    pub(super) fn fleet_for(&self, item: &SessionItem) -> Result<Fleet> {
+        let sql = "SELECT count(*) > 0 FROM verdicts WHERE (host_digest IS NOT NULL OR outage_digest IS NOT NULL)
+                   AND service = $1 AND (id = $2 OR machine = $3 OR session_id = $4 OR telemetry = 'host')";
+        let place = params![item.service.as_str(), item.id.0, item.machine.map(|id| id.0), item.session_id.as_deref()];
+        if !self.connection.query_row(sql, place, |row| row.get::<_, bool>(0))? {
+            return Ok(Fleet::new());
+        }
+        Ok(Fleet::from([(item.service.clone(), fleet::learn(&self.connection, &item.service)?)]))
+    }
+
+    pub(super) fn detail(&self, item: SessionItem, fleet: &Fleet) -> Result<SessionDetail> {
+        let (id, judged) = (item.id, self.judge_around(&item, fleet)?);
         let verdict_of = |id: Id| judged.iter().find(|judged| judged.facts.id == id)?.verdict.as_ref();
         let walk = |step: fn(&Verdict) -> Option<Id>| {
             std::iter::successors(Some(id), move |id| step(verdict_of(*id)?)).take(LONGEST_CHAIN + 1)
@@ -64,7 +96,11 @@ impl Snapshot {
             related_session: finding.related,
         };
         let (timeline, timeline_omitted) = self.timeline(id)?;
-        Ok(Some(SessionDetail {
+        Ok(SessionDetail {
+            checks: judged.iter().find(|judged| judged.facts.id == id).map(checks).unwrap_or_default(),
+            usual_last_reply: self.usual_last_reply(&item)?,
+            predecessor: verdict.predecessor,
+            successor: verdict.successor,
             owner: item.reason.and_then(|reason| reason.owner()),
             advice: item.reason.map(|reason| reason.advice()),
             finding_details: verdict.findings.into_iter().map(detail).collect(),
@@ -74,25 +110,34 @@ impl Snapshot {
             sources: self.sources(id)?,
             timeline,
             timeline_omitted,
-        }))
+        })
     }
 
-    fn items_by_id(&self, ids: &[Id]) -> Result<Vec<SessionItem>> {
+    fn usual_last_reply(&self, item: &SessionItem) -> Result<Option<UsualReply>> {
+        let Some(size) = item.last_reply_bytes else { return Ok(None) };
+        let sql = "SELECT quantile_disc(last_reply, 0.5), count(*) FILTER (last_reply >= ?), count(last_reply)
+                   FROM sessions WHERE service = ? AND id <> ? AND reason IS NOT NULL AND NOT death";
+        Ok(self.connection.query_row(sql, params![size, item.service.as_str(), item.id.0], |row| {
+            let as_large = Rate::new(row.get(1)?, row.get(2)?);
+            Ok(row.get::<_, Option<u64>>(0)?.map(|median_bytes| UsualReply { median_bytes, as_large }))
+        })?)
+    }
+
+    pub(super) fn items_by_id(&self, ids: &[Id]) -> Result<Vec<SessionItem>> {
         let mut condition = Filter::default().on_sessions();
         condition.and(&format!("id IN {IDS}"), Some(id_list(ids.iter().copied())));
         self.items(&condition, ids.len())
     }
 
-    fn judge_around(&self, item: &SessionItem) -> Result<Vec<Judged>> {
+    fn judge_around(&self, item: &SessionItem, fleet: &Fleet) -> Result<Vec<Judged>> {
         let connection = &self.connection;
         let seeds = neighbourhood::entries(connection, "session = ?", [item.id.0])?;
         let entries: Vec<_> = neighbourhood::around(connection, &seeds, std::iter::empty())?
             .into_values()
             .map(|neighbour| neighbour.entry)
             .collect();
-        let fleet = Fleet::from([(item.service.clone(), fleet::learn(connection, &item.service)?)]);
         let now = Time(connection.query_row("SELECT judged_at FROM progress", [], |row| row.get(0))?);
-        let circumstances = Circumstances { now, silence: self.silence, gaps: &runs::gaps(connection)?, fleet: &fleet };
+        let circumstances = Circumstances { now, silence: self.silence, gaps: &runs::gaps(connection)?, fleet };
         Ok(judge(neighbourhood::facts_of(connection, &entries)?, &circumstances))
     }
 }

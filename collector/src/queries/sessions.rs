@@ -4,37 +4,25 @@ use std::fmt;
 use std::str::FromStr;
 
 use coroner_lifecycle::{Basis, Confidence, FindingCode, Id, Reason, Telemetry, Text, Time};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::filter::Condition;
 use super::summary::finding_codes;
-use super::{Filter, Snapshot, Stamp, code};
-use crate::judge::row::finding_bit;
+use super::{Filter, SessionSearch, Snapshot, Stamp, code};
 use crate::store::{Result, id, rows, text};
-
-#[derive(Clone, Default)]
-pub struct SessionSearch {
-    pub reason: Option<Reason>,
-    pub finding: Option<FindingCode>,
-    pub open: Option<bool>,
-    pub death: Option<bool>,
-    pub calls: Option<u64>,
-    pub signature: Option<String>,
-    pub cursor: Option<Cursor>,
-    pub limit: usize,
-}
 
 /// The last session of a page. Sessions that arrive meanwhile do not shift later pages.
 #[derive(Clone, Copy)]
 pub struct Cursor(Time, Id);
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct SessionPage {
     pub items: Vec<SessionItem>,
     pub next: Option<String>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct SessionItem {
     pub id: Id,
     pub service: Text,
@@ -52,23 +40,22 @@ pub struct SessionItem {
     pub last_seen_at: Stamp,
     pub calls: u64,
     pub errors: u64,
+    /// `open` or `ended`.
     pub state: &'static str,
     pub reason: Option<Reason>,
     pub basis: Option<Basis>,
     pub confidence: Option<Confidence>,
     pub death: bool,
     pub findings: Vec<FindingCode>,
+    pub last_tool: Option<Text>,
+    pub last_reply_bytes: Option<u64>,
+    pub os: Option<Text>,
 }
 
 impl Snapshot {
     pub fn sessions(&self, filter: &Filter, search: &SessionSearch) -> Result<SessionPage> {
         let mut condition = filter.on_sessions();
-        condition.and("reason = ?", search.reason.map(|reason| reason.code().to_owned()));
-        condition.and("findings & ? <> 0", search.finding.map(finding_bit));
-        condition.and("(reason IS NULL) = ?", search.open);
-        condition.and("death = ?", search.death);
-        condition.and("calls = ?", search.calls);
-        condition.and("signature = ?", search.signature.clone());
+        search.narrow(&mut condition);
         if let Some(Cursor(started_at, id)) = search.cursor {
             condition.sql +=
                 &format!(" AND started_at <= {0} AND (started_at < {0} OR id < {1}::UBIGINT)", started_at.0, id.0);
@@ -83,7 +70,7 @@ impl Snapshot {
     pub(super) fn items(&self, condition: &Condition, limit: usize) -> Result<Vec<SessionItem>> {
         let sql = format!(
             "SELECT id, service, version, client, client_version, instance_id, session_id, machine, pid, host_pid, telemetry,
-                    started_at, last_seen_at, calls, errors, reason, basis, confidence, death, findings
+                    started_at, last_seen_at, calls, errors, reason, basis, confidence, death, findings, last_tool, last_reply, os
              FROM sessions WHERE {} ORDER BY started_at DESC, id DESC LIMIT {limit}",
             condition.sql
         );
@@ -111,6 +98,9 @@ impl Snapshot {
                 confidence: code(row, 17, Confidence::from_code)?,
                 death: row.get(18)?,
                 findings: finding_codes(row.get(19)?).collect(),
+                last_tool: text(row, 20)?,
+                last_reply_bytes: row.get(21)?,
+                os: text(row, 22)?,
             })
         })
     }

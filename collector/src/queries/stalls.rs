@@ -6,12 +6,13 @@ use coroner_lifecycle::fleet::{ReplyEndings, StallComparison, StallSign};
 use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{Bytes, REPLY_BANDS, Text};
 use duckdb::Connection;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, Snapshot};
 use crate::store::{Result, rows, text};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct HostStalls {
     pub service: Text,
     pub client: Option<Text>,
@@ -21,7 +22,7 @@ pub struct HostStalls {
     pub bands: Vec<Band>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Band {
     pub from_bytes: Bytes,
     /// The replies after which a session ended unexplained or stalled, out of all of this size.

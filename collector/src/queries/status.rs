@@ -1,12 +1,14 @@
 //! What has arrived, and what could not be used.
 
+use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{Text, Time};
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, Snapshot, Stamp};
+use super::{Filter, RATED, Snapshot, Stamp};
 use crate::store::{Result, rows, text};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Status {
     pub calls: u64,
     pub sessions: u64,
@@ -17,10 +19,12 @@ pub struct Status {
     /// Spans and log records that were kept only as signs of life.
     pub not_mcp: u64,
     pub skipped: Vec<Skipped>,
+    /// Of ended sessions, health checks left out.
+    pub unexplained: Rate,
     pub last_export_at: Option<Stamp>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Skipped {
     pub service: Option<Text>,
     pub refused: bool,
@@ -29,6 +33,7 @@ pub struct Skipped {
 }
 
 /// The values that each filter can take.
+#[derive(Serialize, JsonSchema)]
 pub struct Choices {
     pub services: Vec<Text>,
     pub versions: Vec<Text>,
@@ -50,10 +55,10 @@ impl Snapshot {
         let total = |refused| skipped.iter().filter(|skip| skip.refused == refused).map(|skip| skip.count).sum();
         let (refused, not_mcp) = (total(true), total(false));
         skipped.truncate(MOST_CHOICES);
-        let sessions = self.connection.query_row(
-            &format!("SELECT count(*) FROM sessions WHERE {}", on_sessions.sql),
+        let (sessions, unexplained) = self.connection.query_row(
+            &format!("SELECT count(*), count(*) FILTER (reason = 'unknown'), count(reason) FILTER ({RATED}) FROM sessions WHERE {}", on_sessions.sql),
             on_sessions.params(),
-            |row| row.get(0),
+            |row| Ok((row.get(0)?, Rate::new(row.get(1)?, row.get(2)?))),
         )?;
         let last_batch: i64 = self.connection.query_row("SELECT batch FROM progress", [], |row| row.get(0))?;
         let last_export_at = (last_batch > 0).then_some(Stamp(Time(last_batch)));
@@ -64,6 +69,7 @@ impl Snapshot {
             pending: self.pending,
             not_mcp,
             skipped,
+            unexplained,
             last_export_at,
         })
     }

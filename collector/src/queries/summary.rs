@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 
 use coroner_lifecycle::stats::Rate;
-use coroner_lifecycle::{FindingCode, Reason};
+use coroner_lifecycle::{Confidence, FindingCode, Owner, Reason, Text};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, RATED, Snapshot, code};
 use crate::judge::row::finding_bit;
-use crate::store::{Result, rows};
+use crate::store::{Result, rows, text};
 
-#[derive(Serialize)]
+const MOST_HOSTS: usize = 200;
+
+#[derive(Serialize, JsonSchema)]
 pub struct Summary {
     pub sessions: u64,
     pub calls: u64,
@@ -19,14 +22,23 @@ pub struct Summary {
     pub findings: BTreeMap<FindingCode, u64>,
     pub open: u64,
     pub deaths: u64,
+    /// The deaths by whose they are, and by how sure that is.
+    pub owners: BTreeMap<Owner, BTreeMap<Confidence, u64>>,
     /// Of ended sessions, health checks left out.
     pub sessions_free_of_deaths: DeathFree,
     /// Of the known machines that those sessions ran on.
     pub machines_free_of_deaths: DeathFree,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct HostReasons {
+    pub client: Option<Text>,
+    pub ended: u64,
+    pub reasons: BTreeMap<Reason, u64>,
+}
+
 /// A range, since an `unknown` ending may or may not have been a death.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
 pub struct DeathFree {
     pub at_most: Rate,
     pub at_least: Rate,
@@ -66,14 +78,18 @@ impl Snapshot {
             findings: BTreeMap::new(),
             open: 0,
             deaths,
+            owners: BTreeMap::new(),
             sessions_free_of_deaths,
             machines_free_of_deaths,
         };
 
-        let sql = format!("SELECT reason, findings, count(*) FROM sessions WHERE {} GROUP BY ALL", condition.sql);
-        for (reason, findings, count) in rows(&self.connection, &sql, condition.params(), |row| {
-            Ok((code(row, 0, Reason::from_code)?, row.get(1)?, row.get::<_, u64>(2)?))
+        let sql = format!("SELECT reason, findings, CASE WHEN death THEN confidence END, count(*) FROM sessions WHERE {} GROUP BY ALL", condition.sql);
+        for (reason, findings, confidence, count) in rows(&self.connection, &sql, condition.params(), |row| {
+            Ok((code(row, 0, Reason::from_code)?, row.get(1)?, code(row, 2, Confidence::from_code)?, row.get::<_, u64>(3)?))
         })? {
+            if let Some((owner, confidence)) = reason.and_then(Reason::owner).zip(confidence) {
+                *summary.owners.entry(owner).or_default().entry(confidence).or_default() += count;
+            }
             summary.sessions += count;
             *reason.map_or(&mut summary.open, |reason| summary.reasons.entry(reason).or_default()) += count;
             for finding in finding_codes(findings) {
@@ -81,6 +97,23 @@ impl Snapshot {
             }
         }
         Ok(summary)
+    }
+
+    /// The hosts with the most sessions come first.
+    pub fn reasons_by_host(&self, filter: &Filter) -> Result<Vec<HostReasons>> {
+        let condition = filter.on_sessions();
+        let sql = format!("SELECT client, reason, count(*) FROM sessions WHERE {} AND reason IS NOT NULL GROUP BY ALL", condition.sql);
+        let mut hosts: BTreeMap<Option<Text>, BTreeMap<Reason, u64>> = BTreeMap::new();
+        for (client, reason, count) in rows(&self.connection, &sql, condition.params(), |row| {
+            Ok((text(row, 0)?, code(row, 1, Reason::from_code)?.unwrap_or(Reason::Unknown), row.get(2)?))
+        })? {
+            hosts.entry(client).or_default().insert(reason, count);
+        }
+        let host = |(client, reasons): (_, BTreeMap<_, u64>)| HostReasons { client, ended: reasons.values().sum(), reasons };
+        let mut hosts: Vec<_> = hosts.into_iter().map(host).collect();
+        hosts.sort_by_key(|host| std::cmp::Reverse(host.ended));
+        hosts.truncate(MOST_HOSTS);
+        Ok(hosts)
     }
 
     /// With calls that belong to no session, and without those outside the period.

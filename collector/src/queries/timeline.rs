@@ -1,6 +1,7 @@
 //! One session's requests and events, in order.
 
 use coroner_lifecycle::{Id, Text};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Snapshot, Stamp};
@@ -10,7 +11,7 @@ use crate::store::{IDS, Result, id_list, rows, text};
 const FIRST_ENTRIES: u64 = 100;
 const LAST_ENTRIES: u64 = 900;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TimelineEntry {
     pub at: Stamp,
     /// Since the session's start.

@@ -2,6 +2,7 @@
 
 use coroner_lifecycle::Text;
 use coroner_lifecycle::stats::{LastShare, Rate, last_shares};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, Snapshot};
@@ -9,7 +10,7 @@ use crate::store::{Result, rows, text};
 
 const MOST_TOOLS: usize = 500;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ToolStats {
     pub service: Text,
     pub tool: Option<Text>,
@@ -22,7 +23,7 @@ pub struct ToolStats {
     pub last_before_ending: LastShare,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, JsonSchema)]
 pub struct Percentiles {
     pub p50: f64,
     pub p95: f64,

@@ -1,5 +1,6 @@
 //! A host's limits, measured from where its endings cluster.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::cluster::{self, FEWEST_MACHINES, FEWEST_SESSIONS};
@@ -28,7 +29,7 @@ pub struct Sample {
     pub measures: Measures,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Limit {
     pub kind: LimitKind,
     /// The median of the sessions behind it. For a size, the smallest that was fatal.

@@ -12,6 +12,7 @@ mod silence;
 
 use crate::fleet::{Fleet, HostProfile};
 use crate::{Facts, Judged, Lapse, Time, Verdict};
+pub use ending::{Check, checks};
 use neighbours::Neighbours;
 
 /// No rule relates two sessions that are further apart than this.

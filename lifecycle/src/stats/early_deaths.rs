@@ -1,5 +1,6 @@
 //! After how many calls sessions end, and whether that forms a pattern.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Exits, Rate, SurvivalPoint, kaplan_meier};
@@ -40,7 +41,7 @@ crate::codes! {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct EarlyDeaths {
     pub pattern: Pattern,
     /// The call count of the cap, or up to which the excess lies.
@@ -50,7 +51,7 @@ pub struct EarlyDeaths {
     pub survival_by_calls: Vec<SurvivalPoint>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct EarlyDeathRow {
     pub calls: u64,
     pub at_risk: u64,

@@ -1,5 +1,6 @@
 //! Which kinds of call come last in a session more often than their use predicts.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Rate;
@@ -8,7 +9,7 @@ use super::Rate;
 const FALSE_ALARMS: f64 = 0.01;
 const WORTH_NAMING: f64 = 2.0;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct LastShare {
     pub count: u64,
     /// How many its share of all calls predicts.

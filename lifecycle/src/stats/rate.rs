@@ -3,16 +3,27 @@
 use std::iter::Sum;
 use std::ops::{Add, Sub};
 
-use serde::ser::SerializeStruct;
-use serde::{Serialize, Serializer};
+use schemars::JsonSchema;
+use serde::Serialize;
 use statrs::distribution::{DiscreteCDF, Hypergeometric};
 
 use super::Z;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(into = "Share")]
 pub struct Rate {
     pub hits: u64,
     pub total: u64,
+}
+
+/// A count out of a total, with the 95% interval of its share.
+#[derive(Serialize, JsonSchema)]
+struct Share {
+    count: u64,
+    of: u64,
+    share: Option<f64>,
+    low: f64,
+    high: f64,
 }
 
 impl Rate {
@@ -72,15 +83,9 @@ impl Sum for Rate {
     }
 }
 
-impl Serialize for Rate {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (low, high) = self.interval();
-        let mut fields = serializer.serialize_struct("Rate", 5)?;
-        fields.serialize_field("count", &self.hits)?;
-        fields.serialize_field("of", &self.total)?;
-        fields.serialize_field("share", &self.share())?;
-        fields.serialize_field("low", &low)?;
-        fields.serialize_field("high", &high)?;
-        fields.end()
+impl From<Rate> for Share {
+    fn from(rate: Rate) -> Self {
+        let (low, high) = rate.interval();
+        Self { count: rate.hits, of: rate.total, share: rate.share(), low, high }
     }
 }

@@ -1,5 +1,6 @@
 //! The Kaplan-Meier estimate, with Greenwood's variance on the log-log scale.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Z;
@@ -13,7 +14,7 @@ pub struct Exits {
     pub censored: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct SurvivalPoint {
     pub at: f64,
     pub at_risk: u64,

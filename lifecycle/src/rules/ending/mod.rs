@@ -2,6 +2,7 @@
 
 mod account;
 mod call_timeout;
+mod checks;
 mod exit;
 mod health_check;
 mod host_stop;
@@ -13,6 +14,7 @@ mod startup;
 mod superseded;
 mod unknown;
 
+pub use checks::{Check, checks};
 pub(super) use host_stop::{mark_patterns, served_one_request};
 
 use super::Case;

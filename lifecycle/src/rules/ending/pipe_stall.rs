@@ -7,7 +7,7 @@ use crate::hosts::TYPESCRIPT_SDK_CAP;
 use crate::stats::Rate;
 use crate::{Basis, Confidence, Ending, Facts, Lapse, Measures, Reason, Stream};
 
-const STUCK: Lapse = Lapse::secs(5);
+pub(super) const STUCK: Lapse = Lapse::secs(5);
 /// With no fleet to compare, a restart this long after the reply suggests a host's timer.
 const LIKELY_RESTART: std::ops::RangeInclusive<Lapse> = Lapse::secs(20)..=Lapse::secs(90);
 /// No host is known to wait longer than four minutes for a reply before it gives up.
