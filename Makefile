@@ -33,7 +33,7 @@ test: $(LIBRARY) peers
 lint: $(LIBRARY) peers
 	cargo fmt --all --check
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
-	cd $(PEERS) && npx tsc --noEmit
+	cd $(PEERS) && npx tsc --noEmit && npx tsc --project $(CURDIR)/dashboard
 	$(PEERS)/node_modules/.bin/biome check --error-on-warnings
 	$(PEERS)/.venv/bin/ruff check $(PEERS) witness
 	$(PEERS)/.venv/bin/ruff format --check $(PEERS) witness

@@ -78,12 +78,7 @@ fn serve_alone(folder: &Path, collector: Collector) -> Result<Client> {
     let (address, mut secret) = (listener.local_addr()?, [0; 32]);
     getrandom::fill(&mut secret).map_err(|error| anyhow!(error))?;
     let token = Some(hex::encode(secret));
-    let site = Site {
-        grpc: address,
-        http: address,
-        simulated: false,
-        access: Access { token: token.clone(), ..Access::default() },
-    };
+    let site = Site { access: Access { token: token.clone(), ..Access::default() }, ..Site::default() };
     runtime.spawn(axum::serve(listener, coroner_dashboard::routes(&collector, site)).into_future());
     let client =
         Client::new(&format!("http://{address}"), token, Some(OwnServer { folder: folder.into(), runtime, collector }));

@@ -1,11 +1,13 @@
 //! The `coroner` command line.
 
+mod bug_report;
 mod client;
 mod config;
 mod demo;
 mod explain;
 mod files;
 mod import;
+mod selection;
 mod serve;
 mod terminal;
 
@@ -32,6 +34,8 @@ enum Command {
     Explain(files::Files),
     /// Store host logs, OTLP files and call tables
     Import(import::Options),
+    /// Write a report for upstream on a problem or a session
+    BugReport(bug_report::Options),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +49,7 @@ fn main() -> ExitCode {
         Command::Serve(options) => serve::run(options),
         Command::Demo(addresses) => demo::run(&addresses),
         Command::Explain(files) => explain::run(&files),
+        Command::BugReport(options) => bug_report::run(&options),
         Command::Import(options) => import::run(&options),
     };
     match outcome {

@@ -87,13 +87,14 @@ impl Server {
     /// Until SIGINT or SIGTERM.
     pub fn run(self, simulated: bool) -> Result<()> {
         let [grpc, http, ui] = self.listeners;
-        let site = Site { grpc: grpc.local_addr()?, http: http.local_addr()?, simulated, access: Default::default() };
-        let banner = format!(
-            "OTLP/gRPC  http://{}\nOTLP/HTTP  http://{}\nDashboard  http://{}\n",
-            site.grpc,
-            site.http,
-            ui.local_addr()?
-        );
+        let site = Site {
+            grpc: format!("http://{}", grpc.local_addr()?),
+            http: format!("http://{}", http.local_addr()?),
+            simulated,
+            ..Site::default()
+        };
+        let banner =
+            format!("OTLP/gRPC  {}\nOTLP/HTTP  {}\nDashboard  http://{}\n", site.grpc, site.http, ui.local_addr()?);
         if !ui.local_addr()?.ip().is_loopback() {
             tracing::warn!("the dashboard has no login, and is listening beyond this machine");
         }

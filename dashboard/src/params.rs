@@ -3,26 +3,61 @@
 use std::collections::BTreeMap;
 
 use axum::http::Uri;
-use chrono::DateTime;
-use coroner_collector::queries::{Filter, SessionSearch};
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
+use coroner_collector::queries::{Filter, SessionSearch, Split, Term};
+use coroner_lifecycle::fleet::LimitKind;
 use coroner_lifecycle::{FindingCode, Lapse, Reason, Time};
 
 use crate::failure::Failure;
 
-const FILTERS: [&str; 6] = ["service", "version", "client", "from", "to", "since"];
+/// Names with their descriptions.
+pub type Parameters = &'static [(&'static str, &'static str)];
+
+pub const FILTERS: Parameters = &[
+    ("service", "The server's `service.name`"),
+    ("version", "The server's version"),
+    ("client", "The host's name"),
+    ("from", "An RFC 3339 time. A session matches if any part of its life is in the period"),
+    ("to", "An RFC 3339 time, which is not in the period"),
+    ("since", "A duration such as `24h` or `7d`, back from now"),
+];
+pub const SEARCH: Parameters = &[
+    ("q", "A pid, the start of an id, or a time such as `2026-01-31 14:05`, or `14:05+01:00` for any day"),
+    ("reason", "Reason codes, separated by commas"),
+    ("finding", "Finding codes, separated by commas"),
+    ("state", "`open` or `ended`"),
+    ("death", "`true` or `false`"),
+    ("calls", "The number of calls"),
+    ("signature", "A problem's signature. `-` is the empty one"),
+    ("tool", "A tool that it called"),
+    ("last_tool", "The tool that it called last"),
+    ("client_version", "The host's version"),
+    ("ended_from", "An RFC 3339 time"),
+    ("ended_to", "An RFC 3339 time"),
+    ("measure", "A host limit's kind and range, such as `idle_timeout_s:590:610`"),
+    ("limit", "1 to 1000. The default is 100"),
+    ("cursor", "The `next` of an earlier reply"),
+];
+pub const SPLIT: Parameters = &[("by", "`client` or `version`")];
+/// A form's empty field means no filter, so the empty signature needs a spelling.
+pub const NO_SIGNATURE: &str = "-";
 const DEFAULT_LIMIT: usize = 100;
 const MOST_ITEMS: usize = 1000;
 
-pub struct Params(BTreeMap<String, String>);
+pub struct Params {
+    values: BTreeMap<String, String>,
+    last_segment: String,
+}
 
 impl Params {
     /// A form sends its empty fields too, and they mean nothing.
     pub fn of(uri: &Uri) -> Self {
-        Self::parse_pairs(uri.query().unwrap_or_default())
+        let last_segment = uri.path().rsplit('/').next().unwrap_or_default().to_owned();
+        Self { last_segment, ..Self::parse_pairs(uri.query().unwrap_or_default()) }
     }
 
     pub fn parse_pairs(encoded: &str) -> Self {
-        Self(Self::pairs(encoded).collect())
+        Self { values: Self::pairs(encoded).collect(), last_segment: String::new() }
     }
 
     pub fn pairs(encoded: &str) -> impl Iterator<Item = (String, String)> + use<> {
@@ -30,57 +65,129 @@ impl Params {
         pairs.into_iter().filter(|(_, value)| !value.is_empty())
     }
 
+    pub fn id(&self) -> &str {
+        &self.last_segment
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.values.get(name).map(String::as_str)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    fn parse<T>(&self, name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Failure> {
+    pub fn among(&self, parameters: Parameters) -> impl Iterator<Item = (&str, &str)> {
+        self.all().filter(move |(name, _)| parameters.iter().any(|(known, _)| known == name))
+    }
+
+    pub fn parse<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, Failure> {
         self.get(name).map(|value| parse(value).ok_or_else(|| Failure::parameter(name, expected))).transpose()
     }
 
-    pub fn filter(&self) -> Result<Filter, Failure> {
-        let text = |name| self.get(name).map(str::to_owned);
+    /// The first is the default.
+    pub fn one_of(&self, name: &str, choices: &[&'static str]) -> Result<&'static str, Failure> {
+        let chosen = |value: &str| choices.iter().copied().find(|choice| *choice == value);
+        Ok(self.parse(name, &choices.join(" or "), chosen)?.unwrap_or(choices[0]))
+    }
+
+    fn time(&self, name: &str) -> Result<Option<Time>, Failure> {
         // An offset's `+` arrives as a space unless the caller escaped it.
-        let rfc3339 = |value: &str| {
-            DateTime::parse_from_rfc3339(value).or_else(|_| DateTime::parse_from_rfc3339(&value.replace(' ', "+"))).ok()
-        };
-        let time = |name| {
-            self.parse(name, "an RFC 3339 time such as 2026-01-31T14:05:00Z", |value| {
-                rfc3339(value).map(|time| Time(time.timestamp_micros()))
-            })
-        };
+        self.parse(name, "an RFC 3339 time such as 2026-01-31T14:05:00Z", |value| {
+            let time =
+                DateTime::parse_from_rfc3339(value).or_else(|_| DateTime::parse_from_rfc3339(&value.replace(' ', "+")));
+            Some(Time(time.ok()?.timestamp_micros()))
+        })
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        self.get(name).map(str::to_owned)
+    }
+
+    pub fn filter(&self) -> Result<Filter, Failure> {
         let since =
             self.parse("since", "a duration such as 24h or 7d", |value| humantime::parse_duration(value).ok())?;
-        let from = time("from")?.max(since.map(|since| coroner_collector::now() - Lapse::from(since)));
-        Ok(Filter { service: text("service"), version: text("version"), client: text("client"), from, to: time("to")? })
+        let from =
+            self.time("from")?.max(since.map(|since| (coroner_collector::now() - Lapse::from(since)).max(Time(0))));
+        let to = self.time("to")?;
+        if self.time("from")?.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(Failure::parameter("to", "later than `from`"));
+        }
+        Ok(Filter {
+            service: self.text("service"),
+            version: self.text("version"),
+            client: self.text("client"),
+            from,
+            to,
+        })
+    }
+
+    pub fn split(&self) -> Result<Option<Split>, Failure> {
+        self.parse("by", "client or version", Split::from_code)
     }
 
     pub fn search(&self) -> Result<SessionSearch, Failure> {
         let state = |value: &str| matches!(value, "open" | "ended").then(|| value == "open");
         let limit = |value: &str| value.parse().ok().filter(|limit| (1..=MOST_ITEMS).contains(limit));
+        let reasons = |list: &str| list.split(',').map(Reason::from_code).collect();
+        let findings = |list: &str| list.split(',').map(FindingCode::from_code).collect();
+        let measure = |value: &str| match value.split(':').collect::<Vec<_>>()[..] {
+            [kind, low, high] => Some((LimitKind::from_code(kind)?, low.parse().ok()?, high.parse().ok()?)),
+            _ => None,
+        };
         Ok(SessionSearch {
-            reason: self.parse("reason", "a reason code such as pipe_stall", Reason::from_code)?,
-            finding: self.parse("finding", "a finding code such as wedged", FindingCode::from_code)?,
+            reasons: self.parse("reason", "a reason code such as pipe_stall", reasons)?.unwrap_or_default(),
+            findings: self.parse("finding", "a finding code such as wedged", findings)?.unwrap_or_default(),
             open: self.parse("state", "open or ended", state)?,
             death: self.parse("death", "true or false", |value| value.parse().ok())?,
             calls: self.parse("calls", "a whole number", |value| value.parse().ok())?,
-            signature: self.get("signature").map(str::to_owned),
+            signature: self.text("signature").map(|text| if text == NO_SIGNATURE { String::new() } else { text }),
+            tool: self.text("tool"),
+            last_tool: self.text("last_tool"),
+            client_version: self.text("client_version"),
+            ended_from: self.time("ended_from")?,
+            ended_to: self.time("ended_to")?,
+            measure: self.parse("measure", "a limit's kind and range, such as idle_timeout_s:590:610", measure)?,
+            term: self.get("q").map(str::trim).filter(|text| !text.is_empty()).map(term),
             cursor: self.parse("cursor", "the `next` of an earlier reply", |value| value.parse().ok())?,
             limit: self.parse("limit", &format!("a number from 1 to {MOST_ITEMS}"), limit)?.unwrap_or(DEFAULT_LIMIT),
         })
     }
 
-    /// A link that keeps the current filters, unless `extra` replaces them.
+    /// A link that keeps the current filters, unless `extra` replaces them. An empty value removes one.
     pub fn link(&self, path: &str, extra: &[(&str, &str)]) -> String {
-        let mut pairs: BTreeMap<&str, &str> = self.all().filter(|(name, _)| FILTERS.contains(name)).collect();
-        pairs.extend(extra.iter().copied().filter(|(_, value)| !value.is_empty()));
+        let mut pairs: BTreeMap<&str, &str> = self.among(FILTERS).chain(extra.iter().copied()).collect();
+        pairs.retain(|_, value| !value.is_empty());
         match serde_urlencoded::to_string(pairs) {
             Ok(query) if !query.is_empty() => format!("{path}?{query}"),
             _ => path.to_owned(),
         }
+    }
+}
+
+fn term(text: &str) -> Term {
+    let moment = text.to_uppercase().replace("UTC", "").replacen('T', " ", 1);
+    let moment = moment.trim().trim_end_matches('Z');
+    let offset = moment.rfind(['+', '-']).filter(|at| moment[..*at].contains(':'));
+    let (local, offset) = moment.split_at(offset.unwrap_or(moment.len()));
+    let offset = offset
+        .parse::<FixedOffset>()
+        .map(|offset| Lapse::secs(offset.local_minus_utc().into()))
+        .ok()
+        .or(offset.is_empty().then_some(Lapse::ZERO));
+    let (day, clock) = local
+        .trim()
+        .split_once(' ')
+        .map_or((None, local.trim()), |(day, clock)| (Some(day.parse::<NaiveDate>()), clock));
+    let micros = |day, clock| Time(NaiveDateTime::new(day, clock).and_utc().timestamp_micros());
+    match (day, clock.parse::<NaiveTime>(), offset) {
+        (Some(Ok(day)), Ok(clock), Some(offset)) => Term::AliveAt(micros(day, clock) - offset),
+        (None, Ok(clock), Some(offset)) => Term::LastSeenAt(micros(NaiveDate::default(), clock) - offset - Time(0)),
+        _ => Term::Name(text.to_owned()),
     }
 }

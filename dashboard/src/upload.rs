@@ -14,9 +14,20 @@ use tokio::runtime::Handle;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::failure::Failure;
-use crate::params::Params;
+use crate::params::{Parameters, Params};
 use crate::{App, pages};
 
+pub const PARAMETERS: Parameters = &[
+    ("name", "The file's name, from which some hosts' logs take the server's"),
+    ("service", "The service's name"),
+    ("timezone", "The zone of times that name none"),
+    ("server", "From a log of several servers, the one to read"),
+    ("machine", "The machine's host.id, or else its host.name"),
+    ("column", "FIELD=HEADER. It may be repeated"),
+    ("date-order", "`dmy` or `mdy`"),
+    ("decimal", "`point` or `comma`"),
+    ("duration-unit", "`s`, `ms`, `us` or `ns`"),
+];
 const LONGEST_FIELD: u64 = 4096;
 
 /// A file's name, and what came of it.

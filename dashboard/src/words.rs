@@ -1,8 +1,9 @@
 //! Numbers, times and codes as they read on a page.
 
 use coroner_collector::queries::{DeathFree, Stamp};
-use coroner_lifecycle::stats::Rate;
-use coroner_lifecycle::{Basis, Confidence, FindingCode, Reason};
+use coroner_lifecycle::fleet::{Limit, LimitKind};
+use coroner_lifecycle::stats::{Change, Difference, Rate};
+use coroner_lifecycle::{Basis, Bytes, Confidence, FindingCode, Lapse, Reason};
 use maud::{Markup, html};
 
 pub const NOT_KNOWN: &str = "–";
@@ -68,8 +69,66 @@ pub fn finding(finding: FindingCode) -> Markup {
     html! { code.badge.finding[finding.owner().is_some()] title=(finding.meaning()) { (finding) } }
 }
 
+pub fn basis_meaning(basis: Basis) -> &'static str {
+    match basis {
+        Basis::Reported => "A host or a bridge said so.",
+        Basis::Observed => "A wrapper or the server itself saw it happen.",
+        Basis::Inferred => "It follows from the pattern of calls, and nobody saw it happen.",
+    }
+}
+
+pub fn minute(stamp: Stamp) -> String {
+    stamp.utc().format("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+pub fn change(change: Change) -> &'static str {
+    match change {
+        Change::Better => "better",
+        Change::Worse => "worse",
+        Change::TooEarly => "too early to tell",
+    }
+}
+
+pub fn points(difference: Difference) -> String {
+    difference.low.zip(difference.high).map_or("nothing comparable".into(), |(low, high)| {
+        format!("{:+.1} to {:+.1} deaths in 100 sessions", 100.0 * low, 100.0 * high)
+    })
+}
+
+pub fn limit_name(kind: LimitKind) -> &'static str {
+    match kind {
+        LimitKind::Idle => "Idle time",
+        LimitKind::Stall => "Time with a stalled pipe",
+        LimitKind::Age => "Age",
+        LimitKind::Call => "Call time",
+        LimitKind::Startup => "Start-up time",
+        LimitKind::Grace => "Grace from the stop request to SIGKILL",
+        LimitKind::ReplySize => "Reply size",
+    }
+}
+
+pub fn limit_value(kind: LimitKind, value: f64) -> String {
+    if kind == LimitKind::ReplySize { Bytes(value as u64).to_string() } else { Lapse::from_secs_f64(value).to_string() }
+}
+
+pub fn limit(limit: &Limit) -> String {
+    let [value, low, high] = [limit.value, limit.low, limit.high].map(|value| limit_value(limit.kind, value));
+    let measured = if limit.bound {
+        format!("at most {value}, measured to the next copy's start")
+    } else {
+        format!("{value} ({low} to {high})")
+    };
+    format!("{}: {measured}, in {}", limit_name(limit.kind), counted(limit.sessions as u64, "session"))
+}
+
+/// Such as "12 of 340 ended sessions died (3.5%)".
+pub fn deaths(free: DeathFree) -> String {
+    let died = free.at_most.complement();
+    format!("{} of {} died ({})", count(died.hits), counted(died.total, "ended session"), share(died))
+}
+
 pub fn certainty(basis: Option<Basis>, confidence: Option<Confidence>) -> Markup {
-    html! { @if let Some((basis, confidence)) = basis.zip(confidence) { span.basis.(basis) { (basis) ", " (confidence) } } }
+    html! { @if let Some((basis, confidence)) = basis.zip(confidence) { span.basis.(basis) title=(basis_meaning(basis)) { (basis) ", " (confidence) } } }
 }
 
 #[cfg(test)]

@@ -81,9 +81,10 @@ for line in sys.stdin:
         result = {"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "raw", "version": "1.0"}}
     if result is not None:
         send(result=result, id=request_id)
-    if method == "tools/call" and "late_progress" in quirks:
+    is_ok_call = method == "tools/call" and request["params"]["name"] == "ok"
+    if is_ok_call and "late_progress" in quirks:
         send(method="notifications/progress", params={"progressToken": request_id, "progress": 1})
-    if method == "tools/call" and "double_reply" in quirks:
+    if is_ok_call and "double_reply" in quirks:
         send(result=result, id=request_id)
     if "idle_timer" in quirks:
         signal.alarm(3)

@@ -141,7 +141,7 @@ def refuse_banner():
 
 
 def refuse_extra_frame(quirk):
-    server = Server(quirk).ready().call("ok")
+    server = Server(quirk).ready().call("pid", "ok")
     server.output.readline()
     server.stop()
 

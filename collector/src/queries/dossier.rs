@@ -19,8 +19,13 @@ const MOST_GROUPS: usize = 20;
 #[derive(Clone, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Cause {
-    Ending { reason: Reason, signature: Text },
-    Finding { finding: FindingCode },
+    Ending {
+        reason: Reason,
+        signature: Text,
+    },
+    Finding {
+        finding: FindingCode,
+    },
     /// A session with nothing to accuse anyone of stands for itself alone.
     None {},
 }
@@ -112,7 +117,8 @@ impl Snapshot {
 
     fn dossier(&self, scope: &Scope, own: Option<SessionItem>) -> Result<Dossier> {
         // The control needs the other hosts, whichever one the filter names.
-        let all_hosts = Scope { filter: Filter { client: None, ..scope.filter.clone() }, cause: scope.cause.clone(), ..*scope };
+        let all_hosts =
+            Scope { filter: Filter { client: None, ..scope.filter.clone() }, cause: scope.cause.clone(), ..*scope };
         let hosts = self.affected(&all_hosts, None, "client")?;
         let client = match (&own, &scope.filter.client) {
             (Some(item), _) => item.client.clone(),
@@ -129,8 +135,9 @@ impl Snapshot {
             "SELECT coalesce(min(started_at), 0), coalesce(max(last_seen_at), 0) FROM sessions WHERE {} AND {affected}",
             condition.sql
         );
-        let (first_seen_at, last_seen_at) =
-            self.connection.query_row(&sql, condition.params(), |row| Ok((Stamp::read(row, 0)?, Stamp::read(row, 1)?)))?;
+        let (first_seen_at, last_seen_at) = self
+            .connection
+            .query_row(&sql, condition.params(), |row| Ok((Stamp::read(row, 0)?, Stamp::read(row, 1)?)))?;
         Ok(Dossier {
             service: scope.filter.service.as_deref().unwrap_or_default().into(),
             cause: scope.cause.clone(),
@@ -190,7 +197,8 @@ impl Snapshot {
             Reason::MessageTooLarge => LimitKind::ReplySize,
             _ => return Ok(Vec::new()),
         };
-        let mut limits = self.host_limits(&Filter { client: client.as_deref().map(Into::into), ..scope.filter.clone() })?;
+        let mut limits =
+            self.host_limits(&Filter { client: client.as_deref().map(Into::into), ..scope.filter.clone() })?;
         limits.retain(|limit| limit.client == *client && limit.limit.kind == kind);
         Ok(limits)
     }

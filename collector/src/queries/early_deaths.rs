@@ -127,7 +127,10 @@ impl Snapshot {
 
     fn before_first_call(&self, filter: &Filter) -> Result<BTreeMap<Reason, u64>> {
         let condition = filter.on_sessions();
-        let sql = format!("SELECT reason, count(*) FROM sessions WHERE {} AND calls = 0 AND {RATED} GROUP BY 1", condition.sql);
+        let sql = format!(
+            "SELECT reason, count(*) FROM sessions WHERE {} AND calls = 0 AND {RATED} GROUP BY 1",
+            condition.sql
+        );
         let counts = rows(&self.connection, &sql, condition.params(), |row| {
             Ok(code(row, 0, Reason::from_code)?.zip(Some(row.get(1)?)))
         })?;

@@ -25,23 +25,23 @@ use chrono::{DateTime, SecondsFormat, Utc};
 pub use copies::{CopyGroup, Lane};
 use coroner_lifecycle::{Lapse, Time};
 pub use coverage::{Coverage, Gap};
-use duckdb::Connection;
 pub use dossier::{Affected, Cause, Certainty, Dossier};
+use duckdb::Connection;
 pub use early_deaths::{EarlyDeathReport, Split, Survival};
 pub use filter::Filter;
 pub use host_limits::{HostLimit, NearTool};
 pub use problems::Problem;
 pub use releases::{Comparisons, GroupHealth};
+pub use search::{SessionSearch, Term};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use session_detail::SessionDetail;
 pub use sessions::{Cursor, SessionItem, SessionPage};
-pub use search::{SessionSearch, Term};
-pub use trend::{Bucket, EndingsOverTime, PeriodHealth, Trend};
 pub use stalls::HostStalls;
 pub use status::{Choices, Status};
 pub use summary::{DeathFree, HostReasons, Summary};
 pub use timeline::TimelineEntry;
 pub use tools::{Percentiles, ToolStats};
+pub use trend::{Bucket, EndingsOverTime, PeriodHealth, Trend};
 
 use crate::store::{Backlog, Result, Store};
 

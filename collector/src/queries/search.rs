@@ -84,7 +84,12 @@ impl Term {
         match self {
             Self::AliveAt(at) => format!("started_at <= {} AND last_seen_at >= {}", (*at + AROUND).0, (*at - AROUND).0),
             Self::LastSeenAt(clock) => {
-                format!("(last_seen_at % {0} + {1}) % {0} <= {2}", DAY.0, (DAY + AROUND - *clock).0, (AROUND * 2).0)
+                format!(
+                    "(last_seen_at % {0} + {1}) % {0} <= {2}",
+                    DAY.0,
+                    (AROUND - *clock).0.rem_euclid(DAY.0),
+                    (AROUND * 2).0
+                )
             }
             Self::Name(name) => {
                 let text = condition.bind(name.clone());
@@ -95,7 +100,9 @@ impl Term {
                     None => format!("starts_with(instance_id, {text}) OR starts_with(session_id, {text})"),
                 }];
                 let padded = |digit: &str| (name.to_owned() + &digit.repeat(16 - name.len())).parse::<Id>().ok();
-                if let Some((low, high)) = (8..=16).contains(&name.len()).then(|| padded("0").zip(padded("f"))).flatten() {
+                if let Some((low, high)) =
+                    (8..=16).contains(&name.len()).then(|| padded("0").zip(padded("f"))).flatten()
+                {
                     let within = format!("BETWEEN {}::UBIGINT AND {}::UBIGINT", low.0, high.0);
                     tests.push(format!("id {within} OR machine {within}"));
                 }

@@ -2,7 +2,9 @@
 
 use coroner_lifecycle::fleet::Fleet;
 use coroner_lifecycle::stats::Rate;
-use coroner_lifecycle::{Check, checks, Circumstances, Confidence, FindingCode, Id, Judged, Owner, Text, Time, Verdict, judge};
+use coroner_lifecycle::{
+    Check, Circumstances, Confidence, FindingCode, Id, Judged, Owner, Text, Time, Verdict, checks, judge,
+};
 use duckdb::params;
 use schemars::JsonSchema;
 use serde::Serialize;

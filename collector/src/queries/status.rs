@@ -21,6 +21,8 @@ pub struct Status {
     pub skipped: Vec<Skipped>,
     /// Of ended sessions, health checks left out.
     pub unexplained: Rate,
+    /// Why nothing can be stored at present.
+    pub fault: Option<&'static str>,
     pub last_export_at: Option<Stamp>,
 }
 
@@ -70,6 +72,7 @@ impl Snapshot {
             not_mcp,
             skipped,
             unexplained,
+            fault: None,
             last_export_at,
         })
     }

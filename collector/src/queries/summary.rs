@@ -83,9 +83,17 @@ impl Snapshot {
             machines_free_of_deaths,
         };
 
-        let sql = format!("SELECT reason, findings, CASE WHEN death THEN confidence END, count(*) FROM sessions WHERE {} GROUP BY ALL", condition.sql);
+        let sql = format!(
+            "SELECT reason, findings, CASE WHEN death THEN confidence END, count(*) FROM sessions WHERE {} GROUP BY ALL",
+            condition.sql
+        );
         for (reason, findings, confidence, count) in rows(&self.connection, &sql, condition.params(), |row| {
-            Ok((code(row, 0, Reason::from_code)?, row.get(1)?, code(row, 2, Confidence::from_code)?, row.get::<_, u64>(3)?))
+            Ok((
+                code(row, 0, Reason::from_code)?,
+                row.get(1)?,
+                code(row, 2, Confidence::from_code)?,
+                row.get::<_, u64>(3)?,
+            ))
         })? {
             if let Some((owner, confidence)) = reason.and_then(Reason::owner).zip(confidence) {
                 *summary.owners.entry(owner).or_default().entry(confidence).or_default() += count;
@@ -102,14 +110,18 @@ impl Snapshot {
     /// The hosts with the most sessions come first.
     pub fn reasons_by_host(&self, filter: &Filter) -> Result<Vec<HostReasons>> {
         let condition = filter.on_sessions();
-        let sql = format!("SELECT client, reason, count(*) FROM sessions WHERE {} AND reason IS NOT NULL GROUP BY ALL", condition.sql);
+        let sql = format!(
+            "SELECT client, reason, count(*) FROM sessions WHERE {} AND reason IS NOT NULL GROUP BY ALL",
+            condition.sql
+        );
         let mut hosts: BTreeMap<Option<Text>, BTreeMap<Reason, u64>> = BTreeMap::new();
         for (client, reason, count) in rows(&self.connection, &sql, condition.params(), |row| {
             Ok((text(row, 0)?, code(row, 1, Reason::from_code)?.unwrap_or(Reason::Unknown), row.get(2)?))
         })? {
             hosts.entry(client).or_default().insert(reason, count);
         }
-        let host = |(client, reasons): (_, BTreeMap<_, u64>)| HostReasons { client, ended: reasons.values().sum(), reasons };
+        let host =
+            |(client, reasons): (_, BTreeMap<_, u64>)| HostReasons { client, ended: reasons.values().sum(), reasons };
         let mut hosts: Vec<_> = hosts.into_iter().map(host).collect();
         hosts.sort_by_key(|host| std::cmp::Reverse(host.ended));
         hosts.truncate(MOST_HOSTS);

@@ -73,18 +73,24 @@ impl Snapshot {
     fn period(&self, filter: &Filter, from: Time, to: Time) -> Result<(PeriodHealth, Vec<Tally>)> {
         let condition = filter.during(Some(from), Some(to)).on_sessions();
         let source = format!("FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED}", condition.sql);
-        let (sessions_free_of_deaths, machines_free_of_deaths) = self.connection.query_row(
-            &format!("SELECT {DEATH_FREE_COLUMNS} {source}"),
-            condition.params(),
-            |row| DeathFree::read(row, 0),
-        )?;
+        let (sessions_free_of_deaths, machines_free_of_deaths) =
+            self.connection.query_row(&format!("SELECT {DEATH_FREE_COLUMNS} {source}"), condition.params(), |row| {
+                DeathFree::read(row, 0)
+            })?;
         let sql = format!(
             "SELECT hash(service, client, {VISIBILITY}), coalesce(machine, id), count(*) FILTER (death), count(*) {source} GROUP BY 1, 2"
         );
         let tallies = rows(&self.connection, &sql, condition.params(), |row| {
-            Ok(Tally { stratum: Id(row.get(0)?), machine: Id(row.get(1)?), deaths: Rate::new(row.get(2)?, row.get(3)?) })
+            Ok(Tally {
+                stratum: Id(row.get(0)?),
+                machine: Id(row.get(1)?),
+                deaths: Rate::new(row.get(2)?, row.get(3)?),
+            })
         })?;
-        Ok((PeriodHealth { from: Stamp(from), to: Stamp(to), sessions_free_of_deaths, machines_free_of_deaths }, tallies))
+        Ok((
+            PeriodHealth { from: Stamp(from), to: Stamp(to), sessions_free_of_deaths, machines_free_of_deaths },
+            tallies,
+        ))
     }
 
     /// The first and the last ending whose time can be believed.

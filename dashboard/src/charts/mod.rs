@@ -1,10 +1,12 @@
 //! Charts as server-side SVG. Colours come from the stylesheet, and values show on hover.
 
+mod endings;
 mod frame;
 mod lanes;
 mod rates;
 mod survival;
 
+pub use endings::endings;
 pub use lanes::lanes;
 pub use rates::rates;
 pub use survival::survival;

@@ -1,36 +1,43 @@
-//! A Kaplan-Meier curve with its interval, on a logarithmic axis.
+//! Kaplan-Meier curves on a logarithmic axis. A curve that stands alone has its interval.
 
 use coroner_lifecycle::stats::SurvivalPoint;
 use maud::{Markup, html};
 
-use super::frame::{Frame, LEFT, WIDTH, round};
+use super::frame::{Frame, LEFT, WIDTH, percent, round};
 use crate::words;
 
-/// `ticks` are the values to label, of which those that the curve reaches are shown.
-pub fn survival(x_label: &str, points: &[SurvivalPoint], ticks: &[f64], label: fn(f64) -> String) -> Markup {
-    let frame = Frame { x_label, y_label: "sessions still alive", top: 1.0 };
-    let last = points.last().map_or(1.0, |point| point.at.max(1.0)) * 1.2;
+/// `ticks` are the values to label, of which those that a curve reaches are shown.
+pub fn survival(x_label: &str, curves: &[(&str, &[SurvivalPoint])], ticks: &[f64], label: fn(f64) -> String) -> Markup {
+    let frame = Frame { x_label, y_label: "sessions still alive", top: 1.0, y_tick: percent };
+    let last = curves.iter().filter_map(|(_, points)| points.last()).map(|point| point.at).fold(1.0, f64::max) * 1.2;
     let x = |at: f64| round(LEFT + WIDTH * at.ln_1p() / last.ln_1p());
-    let steps = |height: fn(&SurvivalPoint) -> f64| {
+    let steps = |points: &[SurvivalPoint], height: fn(&SurvivalPoint) -> f64| {
         let mut corners = vec![(x(0.0), frame.y(1.0))];
         for point in points {
             corners.extend([(x(point.at), corners[corners.len() - 1].1), (x(point.at), frame.y(height(point)))]);
         }
-        corners.push((x(last), corners[corners.len() - 1].1));
+        corners.push((x(points.last().map_or(last, |point| point.at.max(1.0) * 1.2)), corners[corners.len() - 1].1));
         corners
     };
-    let joined =
-        |corners: Vec<(f64, f64)>| corners.iter().map(|(x, y)| format!("{x},{y}")).collect::<Vec<_>>().join(" ");
-    let band = steps(|point| point.high).into_iter().chain(steps(|point| point.low).into_iter().rev()).collect();
+    let joined = |corners: &[(f64, f64)]| corners.iter().map(|(x, y)| format!("{x},{y}")).collect::<Vec<_>>().join(" ");
     let marks = html! {
-        polygon.band points=(joined(band)) {}
-        polyline.curve points=(joined(steps(|point| point.survival))) {}
-        @for point in points {
-            circle.target cx=(x(point.at)) cy=(frame.y(point.survival)) r="5" { title { (words::percent(point.survival)) " last beyond " (label(point.at)) } }
+        @if let [(_, points)] = curves {
+            @let lower = steps(points, |point| point.low).into_iter().rev().collect();
+            polygon.band points=(joined(&[steps(points, |point| point.high), lower].concat())) {}
+        }
+        @for (index, (name, points)) in curves.iter().enumerate() {
+            g.{ "series" (index) } {
+                polyline.curve points=(joined(&steps(points, |point| point.survival))) {}
+                @for point in points.iter().step_by(points.len().div_ceil(MOST_TARGETS).max(1)) {
+                    circle.target cx=(x(point.at)) cy=(frame.y(point.survival)) r="5" {
+                        title { (name) ": " (words::percent(point.survival)) " last beyond " (label(point.at)) " (" (words::percent(point.low)) " to " (words::percent(point.high)) ")" }
+                    }
+                }
+            }
         }
     };
-    frame.draw(
-        &ticks.iter().filter(|tick| **tick <= last).map(|tick| (x(*tick), label(*tick))).collect::<Vec<_>>(),
-        &marks,
-    )
+    let ticks: Vec<_> = ticks.iter().filter(|tick| **tick <= last).map(|tick| (x(*tick), label(*tick))).collect();
+    frame.draw(&ticks, &marks)
 }
+
+const MOST_TARGETS: usize = 100;

@@ -1,12 +1,12 @@
 //! After how many calls sessions end.
 
-use coroner_collector::queries::EarlyDeathReport;
+use coroner_collector::queries::{EarlyDeathReport, Split};
 use coroner_lifecycle::Lapse;
-use coroner_lifecycle::stats::{EarlyDeathRow, LastShare, Pattern};
+use coroner_lifecycle::stats::{EarlyDeathRow, LastShare, Pattern, SurvivalPoint};
 use maud::{Markup, html};
 
 use super::View;
-use super::layout::{empty, table};
+use super::layout::{empty, heading, sessions_link, table};
 use crate::failure::Failure;
 use crate::{charts, words};
 
@@ -28,30 +28,80 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
         p.lead { (what_comes_last(&report)) }
         div.columns {
             section {
-                h2 { "Endings by number of calls" }
+                (heading(view, "Endings by number of calls", "early-deaths", &[]))
                 (rows(view, "Endings by number of calls", first))
                 @if !rest.is_empty() { details { summary { "Longer sessions" } (rows(view, "Longer sessions", &rest[..rest.len().min(MOST_ROWS)])) } }
                 p.note { "The hazard is the chance that a session ends here, having got this far, with its 95% interval. It leaves out endings known to be healthy. \
                           The span runs from the first call's start to the last call's start. Health checks are left out." }
+                section id="never-called" { (before_first_call(view, &report)) }
             }
             section {
                 h2 { "Hazard" }
                 (charts::rates("calls made", "chance of ending", &hazards))
-                h2 { "Survival" }
-                (charts::survival("calls made", &deaths.survival_by_calls, &CALL_TICKS, |calls| calls.to_string()))
-                (charts::survival("age", &report.survival_by_age, &AGE_TICKS, |seconds| Lapse::from_secs_f64(seconds).to_string()))
+                (survival(view, &report)?)
             }
         }
     })
 }
 
+fn survival(view: &View, report: &EarlyDeathReport) -> Result<Markup, Failure> {
+    let split = view.params.split()?;
+    let groups = split.map(|split| view.data.survival(view.filter, split)).transpose()?.unwrap_or_default();
+    let mut curves: Vec<(&str, [&[SurvivalPoint]; 2])> = groups
+        .iter()
+        .map(|group| (group.name.as_deref().unwrap_or("not stated"), [&group.by_calls[..], &group.by_age]))
+        .collect();
+    if curves.is_empty() {
+        curves.push(("all sessions", [&report.distribution.survival_by_calls, &report.survival_by_age]));
+    }
+    let by = |axis: usize| curves.iter().map(|(name, points)| (*name, points[axis])).collect::<Vec<_>>();
+    Ok(html! {
+        div.titled {
+            h2 { "Survival" }
+            nav aria-label="Split the curves" {
+                @for (choice, label) in [(None, "Together"), (Some(Split::Host), "By host"), (Some(Split::Release), "By release")] {
+                    a href=(view.params.link(view.path, &[("by", choice.map_or("", Split::code))])) aria-current=[(choice == split).then_some("true")] { (label) }
+                }
+            }
+        }
+        @if let Some(split) = split {
+            ul.legend { @for (index, group) in groups.iter().enumerate() {
+                li.{ "series" (index) } { (curves[index].0) " (" (sessions_link(view, &[(split.code(), group.name.as_deref().unwrap_or_default())], words::count(group.sessions))) ")" }
+            } }
+        }
+        (charts::survival("calls made", &by(0), &CALL_TICKS, |calls| calls.to_string()))
+        (charts::survival("age", &by(1), &AGE_TICKS, |seconds| Lapse::from_secs_f64(seconds).to_string()))
+    })
+}
+
+fn before_first_call(view: &View, report: &EarlyDeathReport) -> Markup {
+    let mut reasons: Vec<_> = report.before_first_call.iter().collect();
+    reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let rows = html! {
+        @for (reason, count) in &reasons {
+            tr {
+                td { (words::reason(**reason, reason.is_always_a_death())) }
+                td.number { (sessions_link(view, &[("calls", "0"), ("reason", reason.code())], words::count(**count))) }
+                td.prose { (reason.meaning()) }
+            }
+        }
+    };
+    html! {
+        (heading(view, "Who never got as far as a first call?", "early-deaths", &[("table", "before_first_call")]))
+        @if reasons.is_empty() {
+            (empty("No such session has been seen. A server that dies before its first call sends no spans, so only the witness or a host's log shows it."))
+        } @else { (table("Endings before a first call", &["Reason", "#Sessions", "Meaning"], &rows)) }
+    }
+}
+
 fn rows(view: &View, label: &str, rows: &[EarlyDeathRow]) -> Markup {
+    let rated = super::releases::rated_reasons();
     let rows = html! {
         @for row in rows {
             tr {
                 td.number { (words::count(row.calls)) }
                 td.number { (words::count(row.at_risk)) }
-                td.number { a href=(view.params.link("/sessions", &[("calls", &row.calls.to_string()), ("state", "ended")])) { (words::count(row.ended)) } }
+                td.number { (sessions_link(view, &[("calls", &row.calls.to_string()), ("reason", &rated)], words::count(row.ended))) }
                 td.number { (Lapse::from_secs_f64(row.avg_span_s)) }
                 td.number { (words::share_with_interval(row.hazard)) }
                 td.number { (words::share(row.restarted)) }

@@ -1,62 +1,70 @@
 //! Each host's measured limits, and how sessions fare under it.
 
-use coroner_collector::queries::HostLimit;
+use coroner_collector::queries::{HostLimit, HostReasons};
 use coroner_lifecycle::fleet::LimitKind;
-use coroner_lifecycle::{Bytes, Lapse};
 use maud::{Markup, html};
 
-use super::layout::{empty, table};
+use super::layout::{empty, heading, sessions_link, table};
 use super::{View, releases};
 use crate::failure::Failure;
 use crate::words;
 
 pub fn page(view: &View) -> Result<Markup, Failure> {
-    let (limits, comparisons) = (view.data.host_limits(view.filter)?, view.data.comparisons(view.filter)?);
+    let (data, filter) = (view.data, view.filter);
+    let (limits, reasons, comparisons) =
+        (data.host_limits(filter)?, data.reasons_by_host(filter)?, data.comparisons(filter)?);
     Ok(html! {
-        h2 { "Measured limits" }
+        (heading(view, "Measured limits", "host-limits", &[]))
         @if limits.is_empty() {
             (empty("No limit has been measured. It takes at least five endings, on three machines, that cluster at one value."))
         } @else {
-            (table("Measured limits", &["Host", "Limit", "#Value", "#Interval", "#Sessions", "Tools that come close (p99)"], &html! { @for limit in &limits { (row(limit)) } }))
+            (table("Measured limits", &["Host", "Limit", "#Value", "#Interval", "#Sessions", "Tools that come close (p99)"], &html! { @for limit in &limits { (limit_row(view, limit)) } }))
         }
-        h2 { "Hosts compared" }
-        (releases::groups(view, "Host", Some("client"), &comparisons.clients))
-        h2 { "Host versions compared" }
-        (releases::groups(view, "Host version", None, &comparisons.client_versions))
+        (heading(view, "Reason codes by host", "host-reasons", &[]))
+        @if reasons.is_empty() { (empty("No session has ended yet.")) } @else {
+            (table("Reason codes by host", &["Host", "#Ended", "Reasons"], &html! { @for host in &reasons { (reasons_row(view, host)) } }))
+        }
+        (heading(view, "Hosts compared", "comparisons", &[("table", "clients")]))
+        (releases::groups(view, "Host", "client", &comparisons.clients))
     })
 }
 
-fn row(item: &HostLimit) -> Markup {
-    let limit = &item.limit;
-    let (size, time) = (|value: f64| Bytes(value as u64).to_string(), |value| Lapse::from_secs_f64(value).to_string());
-    let unit = |value| if limit.kind == LimitKind::ReplySize { size(value) } else { time(value) };
-    let near = item.near_tools.iter().map(|tool| {
-        format!(
-            "{} ({})",
-            words::tool(tool.tool.as_deref()),
-            if limit.kind == LimitKind::Call { time(tool.p99) } else { size(tool.p99) }
-        )
-    });
+fn reasons_row(view: &View, host: &HostReasons) -> Markup {
+    let client = ("client", host.client.as_deref().unwrap_or_default());
+    let mut reasons: Vec<_> = host.reasons.iter().collect();
+    reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
     html! {
         tr {
-            td { (words::host(item.client.as_deref())) }
-            td { (name(limit.kind)) @if limit.bound { br; small { "A bound: measured to the next copy's start" } } }
-            td.number { @if limit.bound { "at most " } (unit(limit.value)) }
-            td.number { (unit(limit.low)) " to " (unit(limit.high)) }
-            td.number { @if let Some(latest) = limit.examples.first() { a href={ "/sessions/" (latest) } title="The latest of them" { (limit.sessions) } } }
-            td.prose { (near.collect::<Vec<_>>().join(", ")) }
+            td.name { (words::host(host.client.as_deref())) }
+            td.number { (sessions_link(view, &[client, ("state", "ended")], words::count(host.ended))) }
+            td.prose.airy {
+                @for (reason, count) in reasons {
+                    span.pair { (words::reason(*reason, reason.is_always_a_death())) " " (sessions_link(view, &[client, ("reason", reason.code())], words::count(*count))) } " "
+                }
+            }
         }
     }
 }
 
-fn name(kind: LimitKind) -> &'static str {
-    match kind {
-        LimitKind::Idle => "Idle time",
-        LimitKind::Stall => "Time with a stalled pipe",
-        LimitKind::Age => "Age",
-        LimitKind::Call => "Call time",
-        LimitKind::Startup => "Start-up time",
-        LimitKind::Grace => "Grace from the stop request to SIGKILL",
-        LimitKind::ReplySize => "Reply size",
+fn limit_row(view: &View, item: &HostLimit) -> Markup {
+    let limit = &item.limit;
+    let unit = |value| words::limit_value(limit.kind, value);
+    let near_unit = if limit.kind == LimitKind::Call { LimitKind::Call } else { LimitKind::ReplySize };
+    let near = item
+        .near_tools
+        .iter()
+        .map(|tool| format!("{} ({})", words::tool(tool.tool.as_deref()), words::limit_value(near_unit, tool.p99)));
+    let (low, high) =
+        if limit.kind == LimitKind::ReplySize { (limit.value, f64::INFINITY) } else { (limit.low, limit.high) };
+    let measure = format!("{}:{low}:{high}", limit.kind);
+    html! {
+        tr {
+            td.name { (words::host(item.client.as_deref())) }
+            td { (words::limit_name(limit.kind)) @if limit.bound { br; small { "A bound: measured to the next copy's start" } } }
+            td.number { @if limit.bound { "at most " } (unit(limit.value)) }
+            td.number { (unit(limit.low)) " to " (unit(limit.high)) }
+            td.number { (sessions_link(view, &[("client", item.client.as_deref().unwrap_or_default()), ("measure", &measure)], words::count(limit.sessions as u64))) }
+            td.prose { (near.collect::<Vec<_>>().join(", ")) }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What surrounds every page: navigation, filters and the state of the data.
 
-use coroner_lifecycle::Text;
+use coroner_collector::queries::Stamp;
+use coroner_lifecycle::{Basis, FindingCode, Reason, Text};
 use maud::{DOCTYPE, Markup, html};
 
 use super::{PAGES, View};
@@ -9,32 +10,63 @@ use crate::words;
 
 const PERIODS: [(&str, &str); 4] =
     [("1h", "Last hour"), ("24h", "Last 24 hours"), ("7d", "Last 7 days"), ("30d", "Last 30 days")];
+const UNFILTERED: [&str; 2] = ["/import", "/reports"];
+/// A refresh would lose what the user has typed or is copying.
+const STILL: [&str; 2] = ["/import", "/bug-report"];
 
 pub fn page(view: &View, title: &str, content: &Markup) -> Result<Markup, Failure> {
-    let is_listed = PAGES.iter().any(|(path, ..)| *path == view.path);
-    let status = view.status;
+    let is_filtered = PAGES.iter().any(|(path, ..)| *path == view.path) && !UNFILTERED.contains(&view.path);
+    let is_live = !STILL.iter().any(|path| view.path.starts_with(path));
     let body = html! {
+        a.skip href="#content" { "Skip to the content" }
         header {
             a.brand href="/" { "mcp-coroner" }
             nav aria-label="Pages" {
                 @for (path, name, _) in PAGES { a href=(view.params.link(path, &[])) aria-current=[(path == view.path).then_some("page")] { (name) } }
             }
         }
+        aside.state aria-label="State of the data" {
+            span id="state" { (state(view)) }
+            @if is_live { button id="live" type="button" aria-pressed="true" hidden { "Live" } }
+        }
         main {
-            @if view.site.simulated { p.notice { "This fleet is simulated. Its servers, hosts and machines are made up." } }
             div.heading {
                 h1 { (title) }
-                @if is_listed && status.last_export_at.is_some() { (filters(view)?) }
+                @if is_filtered && view.status.last_export_at.is_some() { (filters(view)?) }
             }
-            (content)
-        }
-        footer {
-            @match status.last_export_at { Some(at) => { "Last export " (words::time(at)) }, None => "No export yet" }
-            " · " a href=(view.params.link("/setup", &[])) { (words::count(status.refused)) " refused, " (words::count(status.not_mcp)) " not MCP" }
-            @if status.pending > 0 { " · " (words::counted(status.pending, "record")) " still being judged" }
+            div id="content" { (content) (glossary(&content.0)) }
         }
     };
     Ok(document(title, &body))
+}
+
+fn state(view: &View) -> Markup {
+    let status = view.status;
+    html! {
+        @if view.site.simulated { strong { "This fleet is simulated" } }
+        @if let Some(fault) = &status.fault { strong.alarm role="alert" { (fault) } }
+        @if status.unexplained.total > 0 { a href=(view.params.link("/sessions", &[("reason", "unknown")])) { (words::share(status.unexplained)) " of endings unexplained" } }
+        a.alarm[status.refused > 0] href=(view.params.link("/setup", &[])) { (words::count(status.refused)) " refused" }
+        span { @match status.last_export_at { Some(at) => { "Last export " (words::time(at)) }, None => "No export yet" } }
+        @if status.pending > 0 { span { (words::counted(status.pending, "record")) " still being judged" } }
+    }
+}
+
+/// Explains each code that the page shows, for those who cannot hover over it.
+fn glossary(content: &str) -> Markup {
+    let reasons = Reason::ALL.iter().map(|reason| (reason.code(), reason.meaning()));
+    let findings = FindingCode::ALL.iter().map(|finding| (finding.code(), finding.meaning()));
+    let bases = Basis::ALL.iter().map(|basis| (basis.code(), words::basis_meaning(*basis)));
+    let shown: Vec<_> = reasons
+        .chain(findings)
+        .chain(bases)
+        .filter(|(_, meaning)| content.contains(&format!("title=\"{meaning}\"")))
+        .collect();
+    html! {
+        @if !shown.is_empty() {
+            section.glossary { h2 { "Codes on this page" } dl { @for (code, meaning) in shown { dt { code { (code) } } dd { (meaning) } } } }
+        }
+    }
 }
 
 pub fn failure(failure: &Failure) -> Markup {
@@ -70,6 +102,7 @@ fn document(title: &str, body: &Markup) -> Markup {
                 title { (title) " · mcp-coroner" }
                 link rel="stylesheet" href="/assets/style.css";
                 link rel="icon" href="/assets/icon.svg";
+                script type="module" src="/assets/live.js" {}
             }
             body { (body) }
         }
@@ -90,10 +123,12 @@ fn filters(view: &View) -> Result<Markup, Failure> {
         view.params.all().filter(|(name, _)| *name != "cursor" && selects.iter().all(|select| select.0 != *name));
     Ok(html! {
         form.filters method="get" {
+            @let period = [("from", view.filter.from), ("to", view.filter.to)].into_iter().filter(|(name, _)| view.params.get(name).is_some());
+            @for (name, time) in period { a.badge href=(view.params.link(view.path, &[(name, "")])) title="Remove this filter" { (name) " " (words::minute(Stamp(time.unwrap_or_default()))) " ×" } }
             @for (name, value) in carried { input type="hidden" name=(name) value=(value); }
             @for (name, any, options) in &selects {
                 @let current = view.params.get(name);
-                select name=(name) aria-label=(name) {
+                select name=(name) aria-label=(any) {
                     option value="" { (any) }
                     @for (value, label) in options { option value=(value) selected[current == Some(value)] { (label) } }
                     @if let Some(other) = current.filter(|current| options.iter().all(|(value, _)| value != current)) { option selected { (other) } }
@@ -118,4 +153,15 @@ pub fn table(label: &str, headings: &[&str], rows: &Markup) -> Markup {
 
 pub fn empty(message: &str) -> Markup {
     html! { p.empty { (message) } }
+}
+
+/// With a link to the same figures as CSV, from the API's `route`.
+pub fn heading(view: &View, text: &str, route: &str, extra: &[(&str, &str)]) -> Markup {
+    let link = view.params.link(&format!("/api/v1/{route}"), &[extra, &[("format", "csv")]].concat());
+    html! { div.titled { h2 { (text) } a href=(link) aria-label={ (text) " as CSV" } { "CSV" } } }
+}
+
+/// A figure, as a link to the sessions behind it.
+pub fn sessions_link(view: &View, selection: &[(&str, &str)], figure: impl maud::Render) -> Markup {
+    html! { a href=(view.params.link("/sessions", selection)) { (figure) } }
 }

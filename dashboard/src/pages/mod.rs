@@ -1,10 +1,13 @@
 //! The pages. Every received string goes through maud, which escapes it.
 
+mod bug_report;
 mod early_deaths;
+mod headline;
 mod hosts;
 mod import;
 mod layout;
 mod overview;
+mod problem;
 mod releases;
 mod respawns;
 mod session;
@@ -58,6 +61,9 @@ pub fn routes() -> Router<Arc<App>> {
         PAGES.into_iter().fold(Router::new(), |routes, (path, title, draw)| routes.route(path, page(title, draw)));
     routes
         .route("/sessions/{id}", page("Session", session::page))
+        .route("/problems/{id}", page("Problem", problem::page))
+        .route("/bug-report/{id}", page("Bug report", bug_report::page))
+        .route("/assets/live.js", asset("text/javascript", include_str!("../../assets/live.js")))
         .route("/import", post(crate::upload::form).layer(DefaultBodyLimit::disable()))
         .route("/login", post(crate::access::log_in).get(async || login("/", false)))
         .route("/assets/style.css", asset("text/css", include_str!("../../assets/style.css")))
@@ -94,7 +100,7 @@ async fn unknown_path(State(app): State<Arc<App>>, method: Method) -> Response {
     if method == Method::POST {
         return (
             StatusCode::NOT_FOUND,
-            format!("This port serves the dashboard. Send OTLP/HTTP to port {}.\n", app.site.http.port()),
+            format!("This port serves the dashboard. Send OTLP/HTTP to {}.\n", app.site.http),
         )
             .into_response();
     }

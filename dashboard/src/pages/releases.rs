@@ -1,37 +1,42 @@
-//! Whether each release is better or worse than the one before.
+//! Whether each release, of the server or of a host, is better or worse than the one before.
 
 use coroner_collector::queries::{DeathFree, GroupHealth};
+use coroner_lifecycle::Reason;
 use coroner_lifecycle::stats::{Change, Difference};
 use maud::{Markup, html};
 
 use super::View;
-use super::layout::{empty, table};
+use super::layout::{empty, heading, sessions_link, table};
 use crate::failure::Failure;
 use crate::words;
 
 pub fn page(view: &View) -> Result<Markup, Failure> {
+    let comparisons = view.data.comparisons(view.filter)?;
     Ok(html! {
         p.lead { "Each release is compared with the one before it, only under the same hosts and at the same level of telemetry. \
                   So a change in who uses it, or in how much it reports, is not taken for a change in quality." }
-        (groups(view, "Version", Some("version"), &view.data.comparisons(view.filter)?.versions))
+        (heading(view, "Your releases", "comparisons", &[("table", "versions")]))
+        (groups(view, "Version", "version", &comparisons.versions))
+        (heading(view, "The hosts' releases", "comparisons", &[("table", "client_versions")]))
+        (groups(view, "Host version", "client_version", &comparisons.client_versions))
     })
 }
 
-/// `filter` is the parameter that selects one group's sessions, if there is one.
-pub fn groups(view: &View, heading: &str, filter: Option<&str>, groups: &[GroupHealth]) -> Markup {
+/// `filter` is the parameter that selects one group's sessions.
+pub fn groups(view: &View, heading: &str, filter: &str, groups: &[GroupHealth]) -> Markup {
     if groups.is_empty() {
         return empty(&format!("No ended session names its {}.", heading.to_lowercase()));
     }
     let rows = html! {
         @for group in groups {
-            @let selection = [("service", group.service.as_str()), filter.map_or(("client", group.client.as_deref().unwrap_or_default()), |filter| (filter, &group.name))];
+            @let selection: Vec<_> = [("service", group.service.as_str()), (filter, &group.name)].into_iter().chain(group.client.as_deref().map(|client| ("client", client))).collect();
             tr {
-                td { strong { @if let Some(client) = &group.client { (client) " " } (group.name) } br; small { (group.service) } }
-                td.number { a href=(view.params.link("/sessions", &selection)) { (words::count(group.sessions_free_of_deaths.at_most.total)) } }
+                td.name { strong { @if let Some(client) = &group.client { (client) " " } (group.name) } br; small { (group.service) } }
+                td.number { (sessions_link(view, &[&selection[..], &[("reason", &rated_reasons())]].concat(), words::count(group.sessions_free_of_deaths.at_most.total))) }
                 td.number { (free(group.sessions_free_of_deaths)) }
                 td.number { (free(group.machines_free_of_deaths)) }
-                td { @if let Some((overall, other)) = group.overall.zip(group.compared_with.as_ref()) { (change(overall)) br; small { "against " (other) (points(overall)) } } }
-                td.prose { (causes(group)) }
+                td.name { @if let Some((overall, other)) = group.overall.zip(group.compared_with.as_ref()) { (change(overall)) br; small { "against " (other) ": " (words::points(overall)) } } }
+                td.prose.airy { (causes(view, &selection, group)) }
             }
         }
     };
@@ -48,24 +53,18 @@ fn free(free: DeathFree) -> Markup {
     }
 }
 
-fn change(difference: Difference) -> Markup {
-    html! {
-        @match difference.verdict {
-            Change::Better => span.badge.healthy { "better" },
-            Change::Worse => span.badge.death { "worse" },
-            Change::TooEarly => span.badge { "too early to tell" },
-        }
-    }
+pub fn change(difference: Difference) -> Markup {
+    let verdict = difference.verdict;
+    html! { span.badge.healthy[verdict == Change::Better].death[verdict == Change::Worse] { (words::change(verdict)) } }
 }
 
-fn points(difference: Difference) -> String {
-    let interval = difference.low.zip(difference.high);
-    interval.map_or(": nothing comparable".into(), |(low, high)| {
-        format!(": {:+.1} to {:+.1} deaths in 100", 100.0 * low, 100.0 * high)
-    })
+/// Selects the sessions that rates are taken over.
+pub fn rated_reasons() -> String {
+    let rated = Reason::ALL.iter().filter(|reason| **reason != Reason::HealthCheck);
+    rated.map(|reason| reason.code()).collect::<Vec<_>>().join(",")
 }
 
-fn causes(group: &GroupHealth) -> Markup {
+fn causes(view: &View, selection: &[(&str, &str)], group: &GroupHealth) -> Markup {
     let decided = |cause| group.causes.get(cause).filter(|difference| difference.verdict != Change::TooEarly);
     let gone = group
         .causes
@@ -74,7 +73,7 @@ fn causes(group: &GroupHealth) -> Markup {
         .map(|cause| (cause, &0));
     html! {
         @for (cause, count) in group.deaths.iter().chain(gone) {
-            span.pair { code title=(cause.meaning()) { (cause) } " " (words::count(*count)) @if let Some(difference) = decided(cause) { " " (change(*difference)) } } " "
+            span.pair { code title=(cause.meaning()) { (cause) } " " (sessions_link(view, &[selection, &[("reason", cause.code()), ("death", "true")]].concat(), words::count(*count))) @if let Some(difference) = decided(cause) { " " (change(*difference)) } } " "
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Copies that a host replaced and left running.
 
-use coroner_lifecycle::FindingCode::{CatalogFlap, DuplicateInstances, RespawnWithoutReap};
+use coroner_lifecycle::FindingCode::{CatalogFlap, DuplicateInstances, OrphanAlive, RespawnWithoutReap};
 use maud::{Markup, html};
 
 use super::View;
@@ -12,7 +12,7 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
     let (summary, pile_ups) = (view.data.summary(view.filter)?, view.data.pile_ups(view.filter)?);
     Ok(html! {
         div.figures {
-            @for code in [RespawnWithoutReap, CatalogFlap, DuplicateInstances] {
+            @for code in [RespawnWithoutReap, CatalogFlap, OrphanAlive, DuplicateInstances] {
                 a href=(view.params.link("/sessions", &[("finding", code.code())])) {
                     span { (code) } strong { (words::count(summary.findings.get(&code).copied().unwrap_or_default())) } small { (code.meaning()) }
                 }
@@ -30,6 +30,7 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
                 h2 { (group.service) " under " (words::host(newest.and_then(|session| session.client.as_deref()))) ": " (words::count(group.left_running)) " left running" }
                 p.note { "Machine " (words::or_dash(newest.and_then(|session| session.machine))) ", host pid " (words::or_dash(newest.and_then(|session| session.host_pid))) }
                 div.scroll tabindex="0" { (charts::lanes(&group.lanes)) }
+                @if let Some(lane) = group.lanes.iter().find(|lane| lane.session.findings.contains(&RespawnWithoutReap)) { p.actions { a.button href={ "/bug-report/" (lane.session.id) } { "Bug report" } } }
             }
         }
     })

@@ -1,29 +1,30 @@
 //! One session: its verdict, the evidence, its chain and its timeline.
 
-use coroner_collector::queries::{SessionDetail, SessionItem, TimelineEntry};
+use coroner_collector::queries::{SessionDetail, TimelineEntry};
 use coroner_lifecycle::{Bytes, Lapse};
 use maud::{Markup, html};
 
-use super::layout::table;
+use super::layout::{heading, table};
 use super::{View, sessions};
 use crate::api::find_session;
 use crate::failure::Failure;
-use crate::words;
+use crate::{timeline, words};
 
 pub fn page(view: &View) -> Result<Markup, Failure> {
-    let session = find_session(view.data, view.path.trim_start_matches("/sessions/"))?;
+    let session = find_session(view.data, view.params.id())?;
     Ok(html! {
         div.columns {
-            div { (verdict(&session)) (findings(&session)) }
-            section.card { h2 { "Identity" } (identity(&session.item)) }
+            div { (verdict(&session)) (findings(&session)) (last_reply(&session)) }
+            div { section.card { h2 { "Identity" } (identity(&session)) } (checks(&session)) }
         }
+        (heading(view, "Timeline", &format!("sessions/{}", session.item.id), &[("table", "timeline")]))
+        @if session.timeline_omitted > 0 { p.note { (words::count(session.timeline_omitted)) " entries from the middle are left out." } }
+        (table("Timeline", &["#Since start (ms)", "Time (UTC)", "What", "#Took", "#Reply", "Details"], &html! { @for entry in timeline::without_repeats(&session.timeline) { (timeline_row(entry)) } }))
+        p.note { "Of several heartbeats in a row, the first and the last are shown." }
         @if session.chain.len() > 1 {
             h2 { "Copies under the same host" }
             (sessions::list("Copies under the same host", &session.chain, Some(session.item.id)))
         }
-        h2 { "Timeline" }
-        @if session.timeline_omitted > 0 { p.note { (words::count(session.timeline_omitted)) " entries from the middle are left out." } }
-        (table("Timeline", &["#Since start (ms)", "What", "#Took", "#Reply", "Details"], &html! { @for entry in &session.timeline { (timeline_row(entry)) } }))
     })
 }
 
@@ -39,6 +40,11 @@ fn verdict(session: &SessionDetail) -> Markup {
                     ul { @for sentence in of_ending { li { (sentence) } } }
                     p { strong { "What to do: " } (reason.advice()) }
                 }
+            }
+            p.actions {
+                a.button href={ "/bug-report/" (session.item.id) } { "Bug report" }
+                @if let Some(id) = session.predecessor { a.button rel="prev" href={ "/sessions/" (id) } { "Predecessor" } }
+                @if let Some(id) = session.successor { a.button rel="next" href={ "/sessions/" (id) } { "Successor" } }
             }
         }
     }
@@ -56,7 +62,41 @@ fn findings(session: &SessionDetail) -> Markup {
     }
 }
 
-fn identity(item: &SessionItem) -> Markup {
+fn last_reply(session: &SessionDetail) -> Markup {
+    let item = &session.item;
+    html! {
+        @if item.calls > 0 {
+            section.card id="last-reply" {
+                h2 { "The last reply" }
+                p {
+                    "It came from " strong { (words::tool(item.last_tool.as_deref())) }
+                    @match item.last_reply_bytes { Some(size) => { " and was " strong { (Bytes(size)) } ". " }, None => ". Its size was not sent." }
+                    @if let Some(usual) = &session.usual_last_reply {
+                        "Sessions that did not die ended on a median of " (Bytes(usual.median_bytes)) ", and "
+                        (words::count(usual.as_large.hits)) " of " (words::count(usual.as_large.total)) " on one at least this large."
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn checks(session: &SessionDetail) -> Markup {
+    html! {
+        @for (ruled_out, title) in [(true, "Ruled out"), (false, "Could not be seen")] {
+            @let checks: Vec<_> = session.checks.iter().filter(|check| check.ruled_out == ruled_out).collect();
+            @if !checks.is_empty() {
+                section.card {
+                    h2 { (title) }
+                    ul { @for alike in checks.chunk_by(|a, b| a.because == b.because) { li { @for check in alike { (words::reason(check.reason, false)) " " } (alike[0].because) } } }
+                }
+            }
+        }
+    }
+}
+
+fn identity(session: &SessionDetail) -> Markup {
+    let item = &session.item;
     let text = |value: &Option<coroner_lifecycle::Text>| value.as_ref().map(ToString::to_string);
     let fields = [
         ("Service", Some(item.service.to_string())),
@@ -69,6 +109,8 @@ fn identity(item: &SessionItem) -> Markup {
         ("Instance id", text(&item.instance_id)),
         ("Session id", text(&item.session_id)),
         ("Telemetry", item.telemetry.map(|level| level.to_string())),
+        ("Sources", Some(session.sources.join(", ")).filter(|sources| !sources.is_empty())),
+        ("System", text(&item.os)),
         ("Calls", Some(format!("{}, with {}", words::count(item.calls), words::counted(item.errors, "error")))),
     ];
     html! {
@@ -81,22 +123,17 @@ fn identity(item: &SessionItem) -> Markup {
 }
 
 fn timeline_row(entry: &TimelineEntry) -> Markup {
-    let what = match entry.kind.as_str() {
-        "life" => "last sign of life",
-        "list" => "handshake or listing",
-        "other" => "other request",
-        kind => kind,
-    };
     html! {
         tr {
-            td.number title=(entry.at) { (words::count(entry.offset_ms.round() as u64)) }
-            td { (what) @if let Some(tool) = &entry.tool { " " strong { (tool) } } @if entry.source.as_deref() == Some("client") { " " small { "as its client" } } }
+            td.number { (words::count(entry.offset_ms.round() as u64)) }
+            td { time datetime=(entry.at) title=(entry.at) { (entry.at.utc().format("%H:%M:%S%.3f")) } }
+            td.name { (timeline::what(&entry.kind)) @if let Some(tool) = &entry.tool { " " strong { (tool) } } @if entry.source.as_deref() == Some("client") { " " small { "as its client" } } }
             td.number { @if let Some(millis) = entry.duration_ms { (Lapse::from_secs_f64(millis / 1e3)) } }
             td.number { @if let Some(size) = entry.reply_bytes { (Bytes(size)) } }
             td.prose {
                 @if entry.failed == Some(true) { span.badge.death { (entry.error_type.as_deref().unwrap_or("error")) } " " (entry.error.as_deref().unwrap_or_default()) " " }
-                @for (name, value) in entry.attributes.iter().filter(|(name, _)| *name != "coroner.observer") {
-                    span.pair { small { (name.trim_start_matches("coroner.")) } " " (value.as_str().map_or_else(|| value.to_string(), str::to_owned)) } " "
+                @for (name, value) in timeline::attributes(entry) {
+                    span.detail { small { (name) } " " (value) } " "
                 }
             }
         }

@@ -1,23 +1,61 @@
 //! Settings to paste, what the telemetry lacks, and what could not be used.
 
-use std::net::SocketAddr;
-
 use maud::{Markup, html};
 
 use super::View;
-use super::layout::table;
+use super::layout::{heading, sessions_link, table};
 use crate::failure::Failure;
 use crate::{Site, words};
 
+const SNIPPETS: [(&str, &str, &str); 6] = [
+    (
+        "Any stdio server, with no code change",
+        "The witness sees how the server really ends, SIGKILL included.",
+        include_str!("../../assets/snippets/witness.txt"),
+    ),
+    (
+        "A server that already exports OpenTelemetry",
+        "The settings below need these too.",
+        include_str!("../../assets/snippets/environment.txt"),
+    ),
+    (
+        "The official Python SDK",
+        "It makes spans once an OpenTelemetry SDK is running.",
+        include_str!("../../assets/snippets/python.txt"),
+    ),
+    (
+        "The official TypeScript SDK",
+        "It makes spans once you turn them on.",
+        include_str!("../../assets/snippets/typescript.txt"),
+    ),
+    (
+        "In-process, for Python",
+        "Copy witness/emitters/coroner.py. It adds reply sizes, heartbeats and stop requests.",
+        include_str!("../../assets/snippets/python-in-process.txt"),
+    ),
+    (
+        "In-process, for TypeScript",
+        "Copy witness/emitters/coroner.ts. It adds the same.",
+        include_str!("../../assets/snippets/typescript-in-process.txt"),
+    ),
+];
+
 pub fn page(view: &View) -> Result<Markup, Failure> {
-    let gaps = view.data.coverage(view.filter)?.gaps;
+    let services = view.data.coverage(view.filter)?.services;
     let rows = html! {
-        @for gap in &gaps { tr { td.prose { (gap.change) } td.number { (words::count(gap.sessions)) } td.number { (words::count(gap.could_explain)) } } }
+        @for service in &services { @for (index, gap) in service.gaps.iter().enumerate() {
+            tr {
+                @if index == 0 {
+                    td.name rowspan=(service.gaps.len()) { strong { (service.service) } br; (sessions_link(view, &[("service", &service.service), ("reason", "unknown")], words::share(service.unexplained))) " unexplained" }
+                }
+                td.prose { (gap.change) } td.number { (words::count(gap.sessions)) } td.number { (words::count(gap.could_explain)) }
+            }
+        } }
     };
     Ok(html! {
-        @if !gaps.is_empty() {
-            h2 { "What the telemetry lacks" }
-            (table("What the telemetry lacks", &["Change", "#Sessions without it", "#Endings it could explain"], &rows))
+        @if !services.is_empty() {
+            (heading(view, "What the telemetry lacks", "coverage", &[("table", "services")]))
+            (table("What the telemetry lacks", &["Service", "Change", "#Sessions without it", "#Endings it could explain"], &rows))
         }
         (skipped(view))
         (settings(view.site))
@@ -37,50 +75,31 @@ pub fn skipped(view: &View) -> Markup {
     };
     html! {
         @if !view.status.skipped.is_empty() {
-            h2 { "What could not be read as MCP" }
+            (heading(view, "What could not be read as MCP", "status", &[]))
             (table("What could not be read as MCP", &["What arrived", "Service", "Outcome", "#Count"], &rows))
         }
     }
 }
 
 pub fn settings(site: &Site) -> Markup {
-    let (http, grpc) = (url(site.http), url(site.grpc));
-    let environment = format!(
-        r#""env": {{
-  "OTEL_SERVICE_NAME": "my-server",
-  "OTEL_EXPORTER_OTLP_ENDPOINT": "{http}",
-  "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
-  "OTEL_EXPERIMENTAL_RESOURCE_DETECTORS": "process,host,os",
-  "OTEL_NODE_RESOURCE_DETECTORS": "env,host,os,process,serviceinstance"
-}}"#
-    );
-    let witness = format!(
-        r#""command": "coroner-witness",
-"args": ["--service", "my-server", "--endpoint", "{http}",
-         "--", "npx", "-y", "my-server"]"#
-    );
+    let key = if site.needs_key {
+        "\n  \"OTEL_EXPORTER_OTLP_HEADERS\": \"authorization=Bearer%20YOUR_INGEST_KEY\","
+    } else {
+        ""
+    };
+    let witness_key =
+        if site.needs_key { format!(",\n\"env\": {{{}\n}}", key.trim_end_matches(',')) } else { String::new() };
+    let filled = |snippet: &str| {
+        snippet.replace("{endpoint}", &site.http).replace("{key}", key).replace("{witness_key}", &witness_key)
+    };
     html! {
         h2 { "Connect a server" }
-        p.lead { "Put one of these in the server's own entry in the host's configuration. Hosts do not pass their environment on." }
-        div.cards {
-            section.card.half {
-                h3 { "Any stdio server, with no code change" }
-                p { "The witness sees how the server really ends, SIGKILL included." }
-                pre tabindex="0" { (witness) }
-            }
-            section.card.half {
-                h3 { "A server that already exports OpenTelemetry" }
-                p { "For gRPC, use " code { (grpc) } " and the protocol " code { "grpc" } "." }
-                pre tabindex="0" { (environment) }
-            }
+        p.lead {
+            "Put settings in the server's own entry in the host's configuration, since hosts do not pass their environment on. For gRPC, use "
+            code { (site.grpc) } " and the protocol " code { "grpc" } "."
         }
-    }
-}
-
-fn url(address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        format!("http://localhost:{}", address.port())
-    } else {
-        format!("http://{address}")
+        div.cards {
+            @for (title, about, snippet) in SNIPPETS { section.card.half { h3 { (title) } p { (about) } pre tabindex="0" { (filled(snippet.trim_end())) } } }
+        }
     }
 }

@@ -6,7 +6,7 @@ use coroner_lifecycle::{Bytes, Lapse, REPLY_BANDS, Reason};
 use maud::{Markup, html};
 
 use super::View;
-use super::layout::{empty, table};
+use super::layout::{empty, heading, sessions_link, table};
 use crate::failure::Failure;
 use crate::{charts, words};
 
@@ -17,10 +17,11 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
     Ok(html! {
         p.lead { (words::reason(Reason::PipeStall, true)) " " (Reason::PipeStall.meaning()) " " (Reason::PipeStall.advice()) }
         @if hosts.is_empty() { (empty("No reply sizes have arrived. Set coroner.response.bytes on each call's span, or run the server under coroner-witness.")) }
+        @if !hosts.is_empty() { (heading(view, "The chance of ending, by reply size", "stalls", &[])) }
         div.cards { @for host in hosts.iter().take(MOST_CHARTS) { (card(view, host)) } }
-        h2 { "Tools" }
+        (heading(view, "Tools", "tools", &[]))
         @if tools.is_empty() { (empty("No call has arrived yet.")) } @else {
-            (table("Tools", &["Tool", "Service", "#Calls", "#Errors", "#Duration p50 / p95 / p99", "#Reply p50 / p95 / p99", "#Last before a death"], &html! { @for tool in &tools { (tool_row(tool)) } }))
+            (table("Tools", &["Tool", "Service", "#Calls", "#Errors", "#Duration p50 / p95 / p99", "#Reply p50 / p95 / p99", "#Last before a death"], &html! { @for tool in &tools { (tool_row(view, tool)) } }))
         }
     })
 }
@@ -41,7 +42,7 @@ fn card(view: &View, host: &HostStalls) -> Markup {
     let bars: Vec<_> = host.bands.iter().map(|band| (band_name(band.from_bytes), band.ended)).collect();
     html! {
         article.card.half {
-            h2 { (host.service) " under " (words::host(host.client.as_deref())) }
+            h3 { (host.service) " under " (words::host(host.client.as_deref())) }
             p {
                 a href=(sessions) { (words::counted(host.stalls, "stall")) } ". "
                 @match host.sign {
@@ -55,20 +56,21 @@ fn card(view: &View, host: &HostStalls) -> Markup {
     }
 }
 
-fn tool_row(tool: &ToolStats) -> Markup {
+fn tool_row(view: &View, tool: &ToolStats) -> Markup {
     let three = |values: Option<Percentiles>, unit: fn(f64) -> String| {
         words::or_dash(values.map(|values| [values.p50, values.p95, values.p99].map(unit).join(" / ")))
     };
-    let last = tool.last_before_death;
+    let (last, service, name) =
+        (tool.last_before_death, ("service", tool.service.as_str()), tool.tool.as_deref().unwrap_or_default());
     html! {
         tr {
             td { (words::tool(tool.tool.as_deref())) }
-            td { (tool.service) }
-            td.number { (words::count(tool.calls)) }
+            td.name { (tool.service) }
+            td.number { (sessions_link(view, &[service, ("tool", name)], words::count(tool.calls))) }
             td.number { (words::share(tool.errors)) }
             td.number { (three(tool.duration_ms, |millis| Lapse::from_secs_f64(millis / 1e3).to_string())) }
             td.number { (three(tool.reply_bytes, |size| Bytes(size as u64).to_string())) }
-            td.number { (words::count(last.count)) @if let Some(ratio) = last.ratio { " " span.badge.death[last.suspect] { (format!("{ratio:.1}× expected")) } } }
+            td.number { (sessions_link(view, &[service, ("last_tool", name), ("death", "true")], words::count(last.count))) @if let Some(ratio) = last.ratio { " " span.badge.death[last.suspect] { (format!("{ratio:.1}× expected")) } } }
         }
     }
 }

@@ -76,8 +76,12 @@ impl StallComparison {
         large(&self.bands)
     }
 
-    pub(crate) fn acquits(&self, version: &Option<Text>, band: usize) -> bool {
-        self.acquitted_versions.contains(version) || self.acquitted_bands.contains(&band)
+    pub(crate) fn acquits_release(&self, version: &Option<Text>) -> bool {
+        self.acquitted_versions.contains(version)
+    }
+
+    pub(crate) fn acquits_size(&self, band: usize) -> bool {
+        self.acquitted_bands.contains(&band)
     }
 
     pub(super) fn decisions(&self) -> impl std::fmt::Debug {

@@ -124,10 +124,7 @@ impl Columns {
             }
             columns.found[field as usize] = Some((rank, index));
             match field {
-                Field::Duration => {
-                    columns.duration_unit = seconds_in(&name)
-                        .or_else(|| seconds_in(suffix))
-                }
+                Field::Duration => columns.duration_unit = seconds_in(&name).or_else(|| seconds_in(suffix)),
                 Field::Time => columns.times_are_utc = matches!(suffix, "utc" | "gmt"),
                 _ => {}
             }

@@ -39,7 +39,8 @@ pub fn checks(judged: &Judged) -> Vec<Check> {
     let facts = &judged.facts;
     // What a witness saw at the very end says nothing about a decisive event that came earlier.
     let course = facts.course.as_deref().filter(|course| course.observer.is_some() && ending.basis != Basis::Inferred);
-    let seen = course.and_then(|course| Some(Seen { facts, course, moment: course.stop.as_ref().or(course.end.as_ref())? }));
+    let seen =
+        course.and_then(|course| Some(Seen { facts, course, moment: course.stop.as_ref().or(course.end.as_ref())? }));
     let check = |reason: Reason| {
         let finding = match (reason, &seen) {
             (Reason::StartupFailed | Reason::StartupTimeout, _) if facts.requests.first_reply_at.is_some() => {
@@ -72,7 +73,8 @@ struct Seen<'a> {
 
 impl Seen<'_> {
     fn check(&self, cause: Reason, verdict: Reason) -> Finding {
-        let ruled_out_if = |holds: bool, because: &str| if holds { Finding::RuledOut(because.into()) } else { Finding::Fits };
+        let ruled_out_if =
+            |holds: bool, because: &str| if holds { Finding::RuledOut(because.into()) } else { Finding::Fits };
         let (details, is_witness) = (&self.moment.details, self.course.observer == Some(Observer::Witness));
         match cause {
             Reason::Crash | Reason::Killed | Reason::SelfExit | Reason::OutOfMemory => self.check_exit(cause, verdict),
@@ -111,14 +113,13 @@ impl Seen<'_> {
             (None, Some(_)) if cause == Reason::OutOfMemory && verdict == Reason::Killed => {
                 Finding::NotObservable("A kill for memory does not always leave evidence.")
             }
-            (None, Some(status)) if matches!(verdict, Reason::Crash | Reason::Killed | Reason::SelfExit) => {
-                match cause {
-                    Reason::OutOfMemory if verdict == Reason::Crash => {
-                        Finding::NotObservable("No heap message was seen, but not every runtime writes one.")
-                    }
-                    _ => Finding::RuledOut(format!("It ended with {status}.")),
+            (None, Some(status)) if matches!(verdict, Reason::Crash | Reason::Killed | Reason::SelfExit) => match cause
+            {
+                Reason::OutOfMemory if verdict == Reason::Crash => {
+                    Finding::NotObservable("No heap message was seen, but not every runtime writes one.")
                 }
-            }
+                _ => Finding::RuledOut(format!("It ended with {status}.")),
+            },
             (None, Some(_)) => Finding::Fits,
             (None, None) => Finding::NotObservable("No exit status was seen."),
         }

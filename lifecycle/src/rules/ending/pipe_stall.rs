@@ -105,7 +105,9 @@ pub(super) fn inferred(case: &Case, measures: &mut Measures) -> Result<Ending, O
         StallSign::TooFew => {
             ending(Confidence::Low).because("There are too few sessions to compare with small replies.")
         }
-        StallSign::Excess if on_time.is_none() && stalls.acquits(&facts.origin.version, band) => {
+        StallSign::Excess
+            if stalls.acquits_release(&facts.origin.version) || (on_time.is_none() && stalls.acquits_size(band)) =>
+        {
             return not_a_stall("replies of this size or release show no excess of endings");
         }
         StallSign::Excess => {

@@ -1,0 +1,85 @@
+//! The JSON API under `/api/v1`. Each route is declared once, for the router and for the OpenAPI document.
+
+mod catalogue;
+mod openapi;
+mod spreadsheet;
+
+use std::sync::Arc;
+
+use axum::Router;
+use coroner_collector::import::Imported;
+use coroner_collector::queries::{Dossier, Filter, SessionDetail, Snapshot, Split};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::failure::Failure;
+use crate::params;
+use crate::{App, bug_report};
+use catalogue::Catalogue;
+pub use spreadsheet::inert;
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Items<T> {
+    items: Vec<T>,
+}
+
+pub fn routes() -> Router<Arc<App>> {
+    let mut api = Catalogue::default();
+    api.filtered("/status", "What has arrived, and what could not be used", Snapshot::status);
+    api.filtered("/summary", "Sessions, calls, deaths, reasons and findings", Snapshot::summary);
+    api.filtered("/trend", "Deaths in the period against the period before", Snapshot::trend);
+    api.filtered("/endings", "Endings over time, by reason", Snapshot::endings_over_time);
+    api.filtered("/early-deaths", "After how many calls sessions end", Snapshot::early_deaths);
+    api.filtered("/comparisons", "Releases, hosts and host versions against their baselines", Snapshot::comparisons);
+    api.filtered("/coverage", "The share unexplained, and what the telemetry lacks", Snapshot::coverage);
+    api.filtered("/choices", "The values that each filter can take", Snapshot::choices);
+    api.listed("/problems", "Deaths grouped by cause, those that hurt the most machines first", Snapshot::problems);
+    api.listed("/respawns", "The largest pile-ups of copies under one host", Snapshot::pile_ups);
+    api.listed("/stalls", "How often a reply of each size was a session's last", Snapshot::stalls);
+    api.listed("/tools", "Each tool's use, speed and reply size", Snapshot::tools);
+    api.listed("/host-reasons", "Reason codes by host", Snapshot::reasons_by_host);
+    api.listed("/host-limits", "Each host's measured limits", Snapshot::host_limits);
+    api.query("/survival", "Survival curves by host or release", &[params::FILTERS, params::SPLIT], |data, params| {
+        Ok(Items { items: data.survival(&params.filter()?, params.split()?.unwrap_or(Split::Host))? })
+    });
+    api.query("/sessions", "Sessions, newest first", &[params::FILTERS, params::SEARCH], |data, params| {
+        Ok(data.sessions(&params.filter()?, &params.search()?)?)
+    });
+    api.query("/sessions/{id}", "One session with its evidence and timeline", &[], |data, params| {
+        find_session(data, params.id())
+    });
+    api.query(
+        "/problems/{id}",
+        "Who has a problem and who does not, with examples",
+        &[params::FILTERS],
+        |data, params| find_dossier(data, &params.filter()?, params.id()),
+    );
+    api.other::<bug_report::Slice>(
+        ("get", "/bug-report/{id}"),
+        "A report for upstream on a problem or a session, with pseudonyms",
+        &[params::FILTERS, bug_report::PARAMETERS],
+        axum::routing::get(bug_report::download),
+    );
+    api.other::<Imported>(
+        ("post", "/import"),
+        "Stores the body: a host's log, an OTLP file or a call table",
+        &[crate::upload::PARAMETERS],
+        axum::routing::post(crate::upload::file),
+    );
+    api.finish()
+}
+
+pub fn find_session(data: &Snapshot, id: &str) -> Result<SessionDetail, Failure> {
+    id.parse().ok().map(|id| data.session(id)).transpose()?.flatten().ok_or_else(|| Failure::not_found("session"))
+}
+
+/// `id` is a session's or a problem's.
+pub fn find_dossier(data: &Snapshot, filter: &Filter, id: &str) -> Result<Dossier, Failure> {
+    let missing = || Failure::not_found("problem or session");
+    let id = id.parse().map_err(|_| missing())?;
+    match data.session_dossier(id)? {
+        Some(dossier) => Ok(dossier),
+        None => Ok(data.problem_dossier(filter, &data.problem(filter, id)?.ok_or_else(missing)?)?),
+    }
+}

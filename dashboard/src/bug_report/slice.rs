@@ -1,0 +1,182 @@
+//! The part of a dossier that may leave the house: no id, pid, machine or clock time, and error text only if asked.
+
+use std::sync::LazyLock;
+
+use coroner_collector::queries::{Affected, Cause, Certainty, Dossier, SessionDetail, TimelineEntry};
+use coroner_lifecycle::fleet::Limit;
+use coroner_lifecycle::{Basis, Check, Confidence, Id, Reason, Telemetry, Text};
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+const LAST_ENTRIES: usize = 12;
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "BugReport")]
+pub struct Slice {
+    pub service: Text,
+    pub cause: Cause,
+    pub client: Option<Text>,
+    /// A day in UTC, as is `last_seen_on`.
+    pub first_seen_on: String,
+    pub last_seen_on: String,
+    pub hosts: Vec<Counts>,
+    pub versions: Vec<Counts>,
+    pub client_versions: Vec<Counts>,
+    pub operating_systems: Vec<Counts>,
+    pub transports: Vec<Counts>,
+    pub last_tools: Vec<Counts>,
+    pub certainty: Vec<Certainty>,
+    pub limits: Vec<Limit>,
+    pub examples: Vec<Example>,
+}
+
+#[derive(Clone, Default, Serialize, JsonSchema)]
+pub struct Counts {
+    pub name: Option<Text>,
+    pub affected_sessions: u64,
+    pub sessions: u64,
+    pub affected_machines: u64,
+    pub machines: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Example {
+    /// A pseudonym that means nothing outside this report, as is `machine`.
+    pub session: String,
+    pub machine: Option<String>,
+    pub version: Option<Text>,
+    pub client_version: Option<Text>,
+    pub telemetry: Option<Telemetry>,
+    pub calls: u64,
+    pub reason: Option<Reason>,
+    pub basis: Option<Basis>,
+    pub confidence: Option<Confidence>,
+    pub evidence: Vec<String>,
+    pub checks: Vec<Check>,
+    /// The end of it.
+    pub timeline: Vec<Step>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Step {
+    pub offset_ms: u64,
+    pub kind: Text,
+    pub tool: Option<Text>,
+    pub duration_ms: Option<f64>,
+    pub reply_bytes: Option<u64>,
+    pub details: Vec<String>,
+}
+
+impl Slice {
+    pub fn of(dossier: Dossier, with_error_text: bool) -> Self {
+        let counts = |groups: Vec<Affected>| groups.into_iter().map(Counts::of).collect::<Vec<_>>();
+        let affected = |groups| counts(groups).into_iter().filter(|group| group.affected_sessions > 0).collect();
+        let mut machines = Vec::new();
+        let example = |(index, session)| Example::of(index, session, &mut machines, with_error_text);
+        Self {
+            service: dossier.service,
+            cause: dossier.cause,
+            client: dossier.client,
+            first_seen_on: dossier.first_seen_at.utc().date_naive().to_string(),
+            last_seen_on: dossier.last_seen_at.utc().date_naive().to_string(),
+            hosts: counts(dossier.hosts),
+            versions: counts(dossier.versions),
+            client_versions: counts(dossier.client_versions),
+            operating_systems: affected(dossier.operating_systems),
+            transports: affected(dossier.transports),
+            last_tools: affected(dossier.last_tools),
+            certainty: dossier.certainty,
+            limits: dossier.limits.into_iter().map(|item| Limit { examples: Vec::new(), ..item.limit }).collect(),
+            examples: dossier.examples.into_iter().enumerate().map(example).collect(),
+        }
+    }
+}
+
+impl Counts {
+    fn of(Affected { name, sessions, machines }: Affected) -> Self {
+        Self {
+            name,
+            affected_sessions: sessions.hits,
+            sessions: sessions.total,
+            affected_machines: machines.hits,
+            machines: machines.total,
+        }
+    }
+}
+
+impl Example {
+    fn of(index: usize, session: SessionDetail, machines: &mut Vec<Id>, with_error_text: bool) -> Self {
+        // The rules put error text and hosts' lines, and nothing else, in double quotes.
+        static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?s)".*""#).expect("the pattern is valid"));
+        static PID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" \(pid \d+\)").expect("the pattern is valid"));
+        let shareable = |sentence: &String| match PID.replace_all(sentence, "") {
+            sentence if with_error_text => sentence.into_owned(),
+            sentence => QUOTED.replace(&sentence, "(text withheld)").into_owned(),
+        };
+        let item = session.item;
+        machines.extend(item.machine.filter(|machine| !machines.contains(machine)));
+        let timeline = crate::timeline::without_repeats(&session.timeline);
+        let ending = &timeline[timeline.len().saturating_sub(LAST_ENTRIES)..];
+        Self {
+            session: format!("session-{}", index + 1),
+            machine: machines
+                .iter()
+                .position(|known| Some(*known) == item.machine)
+                .map(|at| format!("machine-{}", at + 1)),
+            version: item.version,
+            client_version: item.client_version,
+            telemetry: item.telemetry,
+            calls: item.calls,
+            reason: item.reason,
+            basis: item.basis,
+            confidence: item.confidence,
+            evidence: session.evidence.iter().map(shareable).collect(),
+            checks: session.checks,
+            timeline: ending.iter().map(|entry| Step::of(entry, with_error_text)).collect(),
+        }
+    }
+}
+
+impl Step {
+    fn of(entry: &TimelineEntry, with_error_text: bool) -> Self {
+        let error =
+            [&entry.error_type, &entry.error].into_iter().flatten().filter(|_| with_error_text).map(Text::to_string);
+        let failed = (entry.failed == Some(true)).then(|| "failed".to_owned());
+        let is_shareable =
+            |name: &str| SHAREABLE.iter().any(|known| name.starts_with(known)) || (with_error_text && name == QUOTE);
+        let attributes = crate::timeline::attributes(entry).filter(|(name, _)| is_shareable(name));
+        Self {
+            offset_ms: entry.offset_ms.round() as u64,
+            kind: entry.kind.clone(),
+            tool: entry.tool.clone(),
+            duration_ms: entry.duration_ms,
+            reply_bytes: entry.reply_bytes,
+            details: failed
+                .into_iter()
+                .chain(error)
+                .chain(attributes.map(|(name, value)| format!("{name} {value}")))
+                .collect(),
+        }
+    }
+}
+
+/// Attributes that the configuration keeps are not among these.
+const SHAREABLE: [&str; 15] = [
+    "stop",
+    "signal",
+    "exit.",
+    "spawn.error",
+    "stderr.class",
+    "oom_kill",
+    "host.alive",
+    "host.remark",
+    "reason",
+    "blocked.",
+    "open.",
+    "fault",
+    "frame.bytes",
+    "sleep.ms",
+    "cancel.",
+];
+const QUOTE: &str = "host.line";

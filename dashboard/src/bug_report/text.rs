@@ -1,0 +1,208 @@
+//! The bug report's words.
+
+use coroner_collector::queries::Cause;
+use coroner_lifecycle::stats::Rate;
+use coroner_lifecycle::{Basis, Bytes, Lapse, Owner};
+
+use super::slice::{Counts, Example, Slice};
+use crate::document::{Block, Document};
+use crate::{timeline, words};
+
+impl Slice {
+    pub fn markdown(&self, simulated: bool) -> String {
+        let own = self.hosts.iter().find(|host| host.name == self.client).cloned().unwrap_or_default();
+        let mut report = Document::new(self.title(&own));
+        if simulated {
+            report.paragraph("This report is made from a simulated fleet.");
+        }
+        self.summarise(&own, &mut report);
+        self.compare(&mut report);
+        self.cluster(&mut report);
+        self.examples.iter().for_each(|example| example.tell(&mut report));
+        self.rule_out(&mut report);
+        report.paragraph("Written by mcp-coroner from the server's telemetry. Session and machine ids are pseudonyms.");
+        report.blocks.push(Block::Json("The data, as JSON", serde_json::json!(self).to_string()));
+        report.markdown()
+    }
+
+    fn title(&self, own: &Counts) -> String {
+        let what = match &self.cause {
+            Cause::Ending { reason, .. } => format!("ended in {reason}"),
+            Cause::Finding { finding } => format!("showed {finding}"),
+            Cause::None {} => return format!("{}: one session of {}", self.host(), self.service),
+        };
+        format!(
+            "{}: {} of {} of {} {what}",
+            self.host(),
+            words::count(own.affected_sessions),
+            words::counted(own.sessions, "session"),
+            self.service
+        )
+    }
+
+    /// With the versions that were affected.
+    fn host(&self) -> String {
+        let affected = self.client_versions.iter().filter(|version| version.affected_sessions > 0);
+        let host = words::host(self.client.as_deref());
+        match affected.filter_map(|version| version.name.as_deref()).collect::<Vec<_>>()[..] {
+            [] => host.to_owned(),
+            [only] => format!("{host} {only}"),
+            [first, .., last] => format!("{host} {first} to {last}"),
+        }
+    }
+
+    fn summarise(&self, own: &Counts, report: &mut Document) {
+        let (meaning, owner) = match &self.cause {
+            Cause::Ending { reason, signature } if signature.is_empty() => (reason.meaning().into(), reason.owner()),
+            Cause::Ending { reason, signature } => {
+                (format!("{} Signature: {signature}.", reason.meaning()), reason.owner())
+            }
+            Cause::Finding { finding } => (finding.meaning().into(), finding.owner()),
+            Cause::None {} => ("No death and no fault was found in this session.".into(), None),
+        };
+        report.paragraph(match owner {
+            Some(Owner::Host) => format!("{meaning} The evidence points to the host."),
+            Some(Owner::Unknown) => format!("{meaning} The evidence does not show whose fault that is."),
+            Some(owner) => format!("{meaning} The evidence points to the {owner}, not to the host."),
+            None => meaning,
+        });
+        let names = |groups: &[Counts]| {
+            let affected = groups.iter().filter(|group| group.affected_sessions > 0);
+            affected.map(|group| group.name.as_deref().unwrap_or("not stated")).collect::<Vec<_>>().join(", ")
+        };
+        let machines = format!(", on {} of {}", own.affected_machines, words::counted(own.machines, "machine"));
+        let facts = [
+            format!("Server: {}, version {}", self.service, names(&self.versions)),
+            format!("Host: {}, version {}", words::host(self.client.as_deref()), names(&self.client_versions)),
+            format!("Operating system: {}. Transport: {}", names(&self.operating_systems), names(&self.transports)),
+            format!(
+                "Affected: {} of {}{}",
+                own.affected_sessions,
+                words::counted(own.sessions, "session"),
+                if own.machines > 0 { &machines } else { "" }
+            ),
+            format!("Seen from {} to {} (UTC)", self.first_seen_on, self.last_seen_on),
+        ];
+        let first_bad =
+            [("host", &self.client_versions), ("server", &self.versions)].into_iter().filter(|_| owner.is_some());
+        report.list(
+            facts.into_iter().chain(first_bad.filter_map(|(whose, versions)| first_bad_version(whose, versions))),
+        );
+        if !self.certainty.is_empty() {
+            report.heading("What was observed, and what was inferred");
+        }
+        report.list(self.certainty.iter().filter_map(|group| {
+            let (basis, confidence) = group.basis.zip(group.confidence)?;
+            Some(format!(
+                "{}: {basis}, at {confidence} confidence. {}",
+                words::counted(group.sessions, "session"),
+                words::basis_meaning(basis)
+            ))
+        }));
+    }
+
+    fn compare(&self, report: &mut Document) {
+        if matches!(self.cause, Cause::None {}) {
+            return;
+        }
+        let row = |group: &Counts| {
+            vec![
+                group.name.as_deref().unwrap_or("not stated").to_owned(),
+                format!("{} of {}", group.affected_sessions, group.sessions),
+                words::share(Rate::new(group.affected_sessions, group.sessions)),
+                format!("{} of {}", group.affected_machines, group.machines),
+            ]
+        };
+        report.heading("The same server on other hosts");
+        report.table(&["Host", "#Sessions affected", "#Share", "#Machines affected"], self.hosts.iter().map(row));
+        report.paragraph(match self.hosts.len() {
+            ..=1 => "No other host ran this server, so there is no control.",
+            _ => "Sessions whose ending could not be seen count as not affected, under every host.",
+        });
+        report.heading("By version, under this host");
+        report.table(
+            &["Host version", "#Sessions affected", "#Share", "#Machines affected"],
+            self.client_versions.iter().map(row),
+        );
+        report.table(
+            &["Server version", "#Sessions affected", "#Share", "#Machines affected"],
+            self.versions.iter().map(row),
+        );
+    }
+
+    fn cluster(&self, report: &mut Document) {
+        if !matches!(self.cause, Cause::Ending { .. }) {
+            return;
+        }
+        report.heading("Clustering");
+        let limits = self.limits.iter().map(|limit| format!("{}.", words::limit(limit)));
+        let none = self.limits.is_empty().then(|| "No cluster in time or size has been measured.".to_owned());
+        let tools = self
+            .last_tools
+            .iter()
+            .take(5)
+            .filter_map(|tool| Some(format!("{} ({})", tool.name.as_ref()?, tool.affected_sessions)));
+        let tools = Some(tools.collect::<Vec<_>>().join(", ")).filter(|tools| !tools.is_empty());
+        report.list(limits.chain(none).chain(tools.map(|tools| format!("The last call was of: {tools}."))));
+    }
+
+    /// A cause counts as checked only if it was in every example.
+    fn rule_out(&self, report: &mut Document) {
+        let Some(first) = self.examples.first().filter(|example| !example.checks.is_empty()) else { return };
+        report.heading("Other causes");
+        let row = |check: &coroner_lifecycle::Check| {
+            let is_cleared =
+                |example: &&Example| example.checks.iter().any(|own| own.reason == check.reason && own.ruled_out);
+            let outcome = match self.examples.iter().filter(is_cleared).count() {
+                0 => "not observable".to_owned(),
+                cleared => format!(
+                    "checked: ruled out in {cleared} of {}",
+                    words::counted(self.examples.len() as u64, "timeline")
+                ),
+            };
+            vec![check.reason.to_string(), outcome, check.because.clone()]
+        };
+        report.table(&["Cause", "Outcome", "In session-1"], first.checks.iter().map(row));
+    }
+}
+
+fn first_bad_version(whose: &str, versions: &[Counts]) -> Option<String> {
+    let named: Vec<_> = versions.iter().filter_map(|version| Some((version.name.as_ref()?, version))).collect();
+    let first = named.iter().position(|(_, version)| version.affected_sessions > 0)?;
+    Some(match first.checked_sub(1).map(|before| named[before]) {
+        Some((before, counts)) => format!(
+            "First {whose} version affected: {}. It was not seen in {} of {before}",
+            named[first].0,
+            words::counted(counts.sessions, "session")
+        ),
+        None => format!("First {whose} version affected: {}, which is the oldest on record", named[first].0),
+    })
+}
+
+impl Example {
+    fn tell(&self, report: &mut Document) {
+        let machine = self.machine.as_ref().map(|machine| format!(" on {machine}")).unwrap_or_default();
+        report.heading(format!("Timeline of {}{machine}", self.session));
+        report.paragraph("Recorded:");
+        let row = |step: &super::slice::Step| {
+            let took = step.duration_ms.map(|millis| format!("took {}", Lapse::from_secs_f64(millis / 1e3)));
+            let reply = step.reply_bytes.map(|size| format!("replied {}", Bytes(size)));
+            vec![
+                words::count(step.offset_ms),
+                format!("{} {}", timeline::what(&step.kind), step.tool.as_deref().unwrap_or_default()),
+                took.into_iter().chain(reply).chain(step.details.iter().cloned()).collect::<Vec<_>>().join(", "),
+            ]
+        };
+        report.table(&["#Since start (ms)", "What", "Details"], self.timeline.iter().map(row));
+        report.paragraph(match (self.reason, self.basis.zip(self.confidence)) {
+            (Some(reason), Some((Basis::Inferred, confidence))) => {
+                format!("Inferred, and not seen directly: {reason}, at {confidence} confidence.")
+            }
+            (Some(reason), Some((basis, confidence))) => {
+                format!("Concluded from what was {basis}: {reason}, at {confidence} confidence.")
+            }
+            _ => "It was still running.".into(),
+        });
+        report.list(self.evidence.iter().cloned());
+    }
+}

@@ -1,0 +1,39 @@
+//! `coroner bug-report`: a report for upstream on a problem or a session.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::client::Source;
+use crate::selection::Selection;
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Options {
+    /// A problem's or a session's id, as in its page's address. Without one, the problems are listed
+    id: Option<String>,
+    #[arg(long, default_value = "md", value_parser = ["md", "json"])]
+    format: String,
+    /// Include error text, masked as it is stored
+    #[arg(long)]
+    error_text: bool,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let (client, mut query) = (options.source.connect(false)?, options.selection.query());
+    let Some(id) = &options.id else {
+        let problems = client.get("problems", &query)?;
+        let columns = ["id", "service", "reason", "signature", "sessions", "machines"];
+        let rows = problems["items"].as_array().into_iter().flatten();
+        return terminal::table(&columns, rows.map(|problem| columns.map(|column| problem[column].clone()).into()));
+    };
+    ensure!(
+        id.parse::<coroner_lifecycle::Id>().is_ok(),
+        "an id is 16 hexadecimal digits. Run this without one to list the problems"
+    );
+    query.extend([("format", options.format.clone()), ("error_text", options.error_text.to_string())]);
+    terminal::relay(client.open(&format!("bug-report/{id}"), &query)?)
+}
