@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use coroner_collector::{Collector, DATABASE_FILE, StoreError};
 use coroner_dashboard::{Access, Site};
@@ -17,7 +17,7 @@ use crate::serve::{DEFAULT_DATA, URL_FILE};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:4319";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Where the data is")]
 pub struct Source {
     /// The running server's dashboard [default: http://127.0.0.1:4319]
@@ -50,17 +50,17 @@ impl Source {
     /// Only an import may make a new database.
     pub fn connect(&self, may_create: bool) -> Result<Client> {
         let config = Config::load(self.config.as_deref())?;
-        let token = std::env::var("CORONER_TOKEN").ok();
+        let token = config.token()?;
         let remote = |url: &str| Client::new(self.url.as_deref().unwrap_or(url), token.clone(), None);
         let exists = |folder: &Path| folder.join(DATABASE_FILE).exists();
-        let folder = match &self.data {
+        let folder = match self.data.as_ref().or(config.server.data.as_ref().filter(|_| self.url.is_none())) {
             Some(folder) if !may_create && !exists(folder) => bail!("{} holds no database", folder.display()),
             Some(folder) => folder.as_path(),
             None if self.url.is_some() || remote(DEFAULT_URL).answers() => return Ok(remote(DEFAULT_URL)),
             None if exists(Path::new(DEFAULT_DATA)) => Path::new(DEFAULT_DATA),
             None => bail!("no server answers at {DEFAULT_URL}. Start `coroner serve`, or give --url or --data"),
         };
-        match Collector::open(config.settings(folder.into(), None)) {
+        match Collector::open(config.settings(folder)) {
             Ok(collector) => serve_alone(folder, collector),
             Err(locked @ StoreError::Locked(_)) => {
                 let client = remote(std::fs::read_to_string(folder.join(URL_FILE)).unwrap_or_default().trim());
@@ -97,7 +97,7 @@ impl Client {
     }
 
     fn answers(&self) -> bool {
-        self.agent.get(format!("{}/api/v1/status", self.url)).call().is_ok()
+        self.agent.get(format!("{}/healthz", self.url)).call().is_ok()
     }
 
     /// The folder that this command opened itself.
@@ -119,9 +119,13 @@ impl Client {
         json(self.open(route, query)?)
     }
 
-    pub fn post(&self, route: &str, query: Query, mut body: impl Read) -> Result<Value> {
+    pub fn send(&self, route: &str, query: Query, body: &mut dyn Read) -> Result<impl Read + use<>> {
         let request = self.prepare(self.agent.post(format!("{}/api/v1/{route}", self.url)), query);
-        json(self.body(request.send(ureq::SendBody::from_reader(&mut body)))?)
+        self.body(request.send(ureq::SendBody::from_reader(body)))
+    }
+
+    pub fn post(&self, route: &str, query: Query, mut body: impl Read) -> Result<Value> {
+        json(self.send(route, query, &mut body)?)
     }
 
     fn body(&self, response: Result<Response<ureq::Body>, ureq::Error>) -> Result<impl Read + use<>> {
@@ -142,6 +146,11 @@ impl Client {
             if status["pending"] == 0 || status["last_export_at"].as_str() > Some(&began) {
                 return Ok(());
             }
+            ensure!(
+                status["fault"].is_null(),
+                "the verdicts are not up to date. {}",
+                status["fault"].as_str().unwrap_or_default()
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
     }

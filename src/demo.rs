@@ -3,15 +3,14 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use coroner_collector::Settings;
 
+use crate::config::Config;
 use crate::serve::{Addresses, Server};
 
 pub fn run(addresses: &Addresses) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("coroner-demo-").tempdir()?;
-    let settings = Settings { data: folder.path().into(), ..Settings::default() };
-    let server = Server::open(settings, addresses)?;
-    let endpoint = format!("http://{}", server.http_address()?);
+    let server = Server::open(Config::default(), folder.path(), addresses)?;
+    let [_, endpoint, _] = server.urls()?;
     std::thread::spawn(move || {
         let fleet = coroner_simulator::demo_fleet();
         match coroner_simulator::send(&fleet, &endpoint, SystemTime::now()) {

@@ -1,14 +1,22 @@
 //! The `coroner` command line.
 
+mod backup;
 mod bug_report;
+mod check;
 mod client;
 mod config;
+mod delete;
 mod demo;
 mod explain;
+mod export;
 mod files;
 mod import;
+mod listener;
+mod mcp;
+mod report;
 mod selection;
 mod serve;
+mod sql;
 mod terminal;
 
 use std::io::IsTerminal;
@@ -36,6 +44,20 @@ enum Command {
     Import(import::Options),
     /// Write a report for upstream on a problem or a session
     BugReport(bug_report::Options),
+    /// Say what changed in a period. The default is the last 24 hours
+    Report(report::Options),
+    /// Validate the configuration, send a test message, or gate a release on its death rate
+    Check(check::Options),
+    /// Run a read-only query
+    Sql(sql::Options),
+    /// Write calls, sessions and findings as Parquet or CSV
+    Export(export::Options),
+    /// Answer an agent's questions, as a read-only MCP server on stdio
+    Mcp(client::Source),
+    /// Copy the database, even while the server runs
+    Backup(backup::Options),
+    /// Erase one service's or one machine's data
+    Delete(delete::Options),
 }
 
 fn main() -> ExitCode {
@@ -45,15 +67,8 @@ fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();
-    let outcome = match Cli::parse().command {
-        Command::Serve(options) => serve::run(options),
-        Command::Demo(addresses) => demo::run(&addresses),
-        Command::Explain(files) => explain::run(&files),
-        Command::BugReport(options) => bug_report::run(&options),
-        Command::Import(options) => import::run(&options),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+    match run(Cli::parse().command) {
+        Ok(code) => code,
         // The reader, such as `head`, has had enough.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -61,6 +76,24 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let outcome = match command {
+        Command::Check(options) => return check::run(&options),
+        Command::Report(options) => report::run(&options),
+        Command::Sql(options) => sql::run(&options),
+        Command::Export(options) => export::run(&options),
+        Command::Mcp(source) => mcp::run(source),
+        Command::Backup(options) => backup::run(&options),
+        Command::Delete(options) => delete::run(options),
+        Command::Serve(options) => serve::run(options),
+        Command::Demo(addresses) => demo::run(&addresses),
+        Command::Explain(files) => explain::run(&files),
+        Command::BugReport(options) => bug_report::run(&options),
+        Command::Import(options) => import::run(&options),
+    };
+    outcome.map(|()| ExitCode::SUCCESS)
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {

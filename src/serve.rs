@@ -2,130 +2,188 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use axum::Router;
-use axum::serve::ListenerExt;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use coroner_collector::{Collector, Settings};
-use coroner_dashboard::Site;
+use coroner_collector::{Collector, DEFAULT_SILENCE, Settings};
+use coroner_dashboard::reports::Postmaster;
+use coroner_dashboard::{Access, Site};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 
 use crate::config::Config;
+use crate::listener::{self, Port};
 
 pub const DEFAULT_DATA: &str = "coroner-data";
 /// In the data folder. It tells a command that finds the database locked whom to ask.
 pub const URL_FILE: &str = "url";
 /// Requests in flight get this long to finish after a signal.
 const DRAIN: Duration = Duration::from_secs(5);
+/// A backup is still being sent long after its request was answered.
+const LONGEST_DOWNLOAD: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Args)]
 pub struct Options {
-    /// The folder that holds the database
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
-    data: PathBuf,
+    /// The folder that holds the database [default: coroner-data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
     #[command(flatten)]
     addresses: Addresses,
-    /// How long a session with no end event stays open after its last record
-    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = humantime::parse_duration)]
-    silence: Duration,
-    /// A TOML file with attribute names and privacy settings
-    #[arg(long, value_name = "FILE")]
+    /// How long a session with no end event stays open after its last record [default: 30m]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    silence: Option<Duration>,
+    /// A TOML file. Flags win over it
+    #[arg(long, value_name = "FILE", env = "CORONER_CONFIG")]
     config: Option<PathBuf>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Addresses {
-    /// Where to listen for OTLP over gRPC
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4317")]
-    grpc: String,
-    /// Where to listen for OTLP over HTTP
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4318")]
-    http: String,
-    /// Where to serve the dashboard and the API
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4319")]
-    ui: String,
+    /// Where to listen for OTLP over gRPC [default: 127.0.0.1:4317]
+    #[arg(long, value_name = "ADDR")]
+    grpc: Option<String>,
+    /// Where to listen for OTLP over HTTP [default: 127.0.0.1:4318]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<String>,
+    /// Where to serve the dashboard and the API [default: 127.0.0.1:4319]
+    #[arg(long, value_name = "ADDR")]
+    ui: Option<String>,
+    /// Listen beyond this machine even with no ingest key or no dashboard token
+    #[arg(long)]
+    insecure: bool,
 }
 
 pub struct Server {
+    config: Config,
     collector: Collector,
     /// For gRPC, HTTP and the dashboard.
     listeners: [TcpListener; 3],
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let settings =
-        Config::load(options.config.as_deref())?.settings(options.data.clone(), Some(options.silence.into()));
-    let server = Server::open(settings, &options.addresses)?;
-    std::fs::write(options.data.join(URL_FILE), format!("http://{}", server.listeners[2].local_addr()?))?;
+    let mut config = Config::load(options.config.as_deref())?;
+    config.server.silence = options.silence.or(config.server.silence);
+    let data = options.data.or(config.server.data.clone()).unwrap_or(DEFAULT_DATA.into());
+    let server = Server::open(config, &data, &options.addresses)?;
+    // Commands can do without it, and a server on a full disk must still start.
+    _ = std::fs::write(data.join(URL_FILE), &server.urls()?[2]);
     server.run(false)
 }
 
-impl Server {
-    pub fn open(settings: Settings, addresses: &Addresses) -> Result<Self> {
-        let collector = Collector::open(settings)?;
-        let bind = |flag, address: &str| {
-            TcpListener::bind(address)
-                .with_context(|| format!("cannot listen on {address}; choose another address with --{flag}"))
+impl Addresses {
+    /// Each with the name of its flag. It refuses one that would be open to strangers.
+    pub fn resolve(&self, config: &Config) -> Result<[(&'static str, Vec<SocketAddr>); 3]> {
+        let (server, has_key) = (&config.server, !config.keys()?.is_empty());
+        let (key, token) = ("an ingest key (CORONER_INGEST_KEY)", "a dashboard token (CORONER_TOKEN)");
+        let resolve = |name, flag: &Option<String>, file: &Option<String>, port: u16, is_guarded: bool, guard: &str| {
+            let text = flag.clone().or(file.clone()).unwrap_or(format!("127.0.0.1:{port}"));
+            let resolved = std::net::ToSocketAddrs::to_socket_addrs(&text)
+                .with_context(|| format!("--{name} {text} is not an address and a port"))?;
+            let resolved: Vec<_> = resolved.collect();
+            let is_safe = is_guarded || resolved.iter().all(|address| address.ip().to_canonical().is_loopback());
+            ensure!(
+                is_safe || self.insecure || config.access.insecure,
+                "--{name} {text} can be reached from other machines. Set {guard}, or pass --insecure to go without"
+            );
+            Ok((name, resolved))
         };
-        match (bind("grpc", &addresses.grpc), bind("http", &addresses.http), bind("ui", &addresses.ui)) {
-            (Ok(grpc), Ok(http), Ok(ui)) => Ok(Self { collector, listeners: [grpc, http, ui] }),
-            (Err(error), ..) | (_, Err(error), _) | (.., Err(error)) => {
+        Ok([
+            resolve("grpc", &self.grpc, &server.grpc, 4317, has_key, key)?,
+            resolve("http", &self.http, &server.http, 4318, has_key, key)?,
+            resolve("ui", &self.ui, &server.ui, 4319, config.token()?.is_some(), token)?,
+        ])
+    }
+}
+
+impl Server {
+    pub fn open(config: Config, data: &Path, addresses: &Addresses) -> Result<Self> {
+        config.validate()?;
+        let addresses = addresses.resolve(&config)?;
+        let collector = Collector::open(Settings {
+            silence: Some(config.server.silence.map_or(DEFAULT_SILENCE, Into::into)),
+            limits: config.limits.clone(),
+            keys: config.keys()?,
+            retention: Some(config.retention.clone()),
+            ..config.settings(data)
+        })?;
+        let listeners = addresses.map(|(flag, resolved)| {
+            TcpListener::bind(&resolved[..])
+                .with_context(|| format!("cannot listen on {}; choose another address with --{flag}", resolved[0]))
+        });
+        match listeners {
+            [Ok(grpc), Ok(http), Ok(ui)] => Ok(Self { config, collector, listeners: [grpc, http, ui] }),
+            [Err(error), ..] | [_, Err(error), _] | [.., Err(error)] => {
                 collector.close()?;
                 Err(error)
             }
         }
     }
 
-    pub fn http_address(&self) -> Result<SocketAddr> {
-        Ok(self.listeners[1].local_addr()?)
+    /// As this machine reaches them.
+    pub fn urls(&self) -> Result<[String; 3]> {
+        let scheme = if self.config.tls.is_some() { "https" } else { "http" };
+        let url = |index: usize| -> Result<String> {
+            let address = self.listeners[index].local_addr()?;
+            Ok(if address.ip().is_unspecified() {
+                format!("{scheme}://localhost:{}", address.port())
+            } else {
+                format!("{scheme}://{address}")
+            })
+        };
+        Ok([url(0)?, url(1)?, url(2)?])
     }
 
     /// Until SIGINT or SIGTERM.
     pub fn run(self, simulated: bool) -> Result<()> {
-        let [grpc, http, ui] = self.listeners;
-        let site = Site {
-            grpc: format!("http://{}", grpc.local_addr()?),
-            http: format!("http://{}", http.local_addr()?),
-            simulated,
-            ..Site::default()
+        let ([grpc, http, ui], config) = (self.urls()?, &self.config);
+        let banner = format!("OTLP/gRPC  {grpc}\nOTLP/HTTP  {http}\nDashboard  {ui}\n");
+        let own_name = config
+            .server
+            .dashboard_url
+            .as_ref()
+            .and_then(|url| Some(url.parse::<axum::http::Uri>().ok()?.host()?.to_owned()));
+        let access =
+            Access { token: config.token()?, hosts: config.access.hosts.iter().cloned().chain(own_name).collect() };
+        let [grpc, http] = [grpc, http].map(|url| config.server.ingest_url.clone().unwrap_or(url));
+        let site = Site { grpc, http, needs_key: !config.keys()?.is_empty(), simulated, access };
+        let tls = config.tls.as_ref().map(listener::tls).transpose()?;
+        let port = |routes, linger| {
+            let count_refusal = Box::new(self.collector.deferral_counter());
+            Arc::new(Port {
+                routes,
+                tls: tls.clone(),
+                limits: config.limits.clone(),
+                linger,
+                count_refusal,
+                occupancy: Default::default(),
+            })
         };
-        let banner =
-            format!("OTLP/gRPC  {}\nOTLP/HTTP  {}\nDashboard  http://{}\n", site.grpc, site.http, ui.local_addr()?);
-        if !ui.local_addr()?.ip().is_loopback() {
-            tracing::warn!("the dashboard has no login, and is listening beyond this machine");
-        }
-        let ingest = self.collector.ingest_routes();
-        let services = [(grpc, ingest.clone()), (http, ingest), (ui, coroner_dashboard::routes(&self.collector, site))];
-        let outcome = tokio::runtime::Runtime::new()?.block_on(listen(services, &banner));
+        let ingest = port(self.collector.ingest_routes(), DRAIN);
+        let ports =
+            [Arc::clone(&ingest), ingest, port(coroner_dashboard::routes(&self.collector, site), LONGEST_DOWNLOAD)];
+        let postmaster = Postmaster::start(&self.collector, config.reporting());
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(listen(ports.into_iter().zip(self.listeners), &banner));
+        runtime.shutdown_timeout(DRAIN);
+        postmaster.stop();
         self.collector.close()?;
         outcome
     }
 }
 
-async fn listen(services: [(TcpListener, Router); 3], banner: &str) -> Result<()> {
-    let signalled = signalled()?;
-    let (stop, stopped) = watch::channel(());
-    let mut servers = JoinSet::new();
-    for (listener, routes) in services {
+async fn listen(ports: impl Iterator<Item = (Arc<Port>, TcpListener)>, banner: &str) -> Result<()> {
+    let (signalled, stop) = (signalled()?, watch::Sender::new(()));
+    for (port, listener) in ports {
         listener.set_nonblocking(true)?;
-        // Replies are small, and Nagle's algorithm would hold them back.
-        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| _ = stream.set_nodelay(true));
-        let mut stopped = stopped.clone();
-        servers.spawn(
-            axum::serve(listener, routes)
-                .with_graceful_shutdown(async move { _ = stopped.changed().await })
-                .into_future(),
-        );
+        tokio::spawn(port.listen(tokio::net::TcpListener::from_std(listener)?, stop.subscribe()));
     }
     // A supervisor that closed stdout still wants the server.
     _ = std::io::stdout().write_all(banner.as_bytes());
     signalled.await;
-    drop(stop);
-    if tokio::time::timeout(DRAIN, servers.join_all()).await.is_err() {
+    stop.send_replace(());
+    if tokio::time::timeout(DRAIN, stop.closed()).await.is_err() {
         tracing::warn!("some requests were cut off by the shutdown");
     }
     Ok(())
@@ -135,6 +193,8 @@ async fn listen(services: [(TcpListener, Router); 3], banner: &str) -> Result<()
 fn signalled() -> Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Handled, a limit on file size is a failed write like a full disk. Otherwise it kills the process.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use coroner_lifecycle::Lapse;
 
@@ -9,8 +10,10 @@ use crate::import::Importer;
 use crate::judge::Judge;
 use crate::queries::Queries;
 use crate::read::{AttributeNames, Privacy, Rules};
-use crate::receiver::{self, Intake};
+use crate::receiver::{self, IngestKey, Intake, Limits};
+use crate::store::outbox::Outbox;
 use crate::store::{Backlog, Store, StoreError, Writer};
+use crate::upkeep::{Retention, Upkeep};
 
 pub const DEFAULT_SILENCE: Lapse = Lapse::minutes(30);
 
@@ -21,6 +24,11 @@ pub struct Settings {
     pub silence: Option<Lapse>,
     pub attribute_names: AttributeNames,
     pub privacy: Privacy,
+    pub limits: Limits,
+    /// With none, anyone may send.
+    pub keys: Vec<IngestKey>,
+    /// With none, nothing is deleted.
+    pub retention: Option<Retention>,
 }
 
 pub struct Collector {
@@ -30,19 +38,27 @@ pub struct Collector {
     rules: Arc<Rules>,
     writer: Writer,
     judge: Judge,
+    upkeep: Upkeep,
+    caretaker: JoinHandle<()>,
     silence: Lapse,
 }
 
 impl Collector {
     pub fn open(settings: Settings) -> Result<Self, StoreError> {
-        let store = Arc::new(Store::open(&settings.data)?);
+        let cap = settings.retention.as_ref().and_then(|retention| retention.max_size);
+        let store = Arc::new(Store::open(&settings.data, cap.map(|size| size.0))?);
         let rules = Arc::new(Rules::new(&settings.attribute_names, settings.privacy, store.machine_key()?));
         let silence = settings.silence.or(Judge::stored_silence(&store)?).unwrap_or(DEFAULT_SILENCE);
         let backlog = Arc::new(Backlog::default());
         let judge = Judge::start(&store, &backlog, silence)?;
-        let writer = Writer::start(&store, &backlog)?;
-        let intake = Arc::new(Intake::new(Arc::clone(&rules), writer.queue(), Arc::clone(&backlog)));
-        Ok(Self { store, backlog, intake, rules, writer, judge, silence })
+        let writer = Writer::start(&store, &backlog);
+        let intake = Arc::new(Intake::new(&rules, writer.queue(), &backlog, &store, settings.limits, &settings.keys));
+        let upkeep = Upkeep { store: Arc::clone(&store), eraser: judge.eraser.clone(), rules: Arc::clone(&rules) };
+        let (own, shared) = (upkeep.clone(), Arc::clone(&backlog));
+        let caretaker = std::thread::spawn(move || {
+            settings.retention.into_iter().for_each(|retention| own.run(&shared, retention.keep))
+        });
+        Ok(Self { upkeep, caretaker, store, backlog, intake, rules, writer, judge, silence })
     }
 
     /// OTLP over HTTP and gRPC, and nothing else.
@@ -54,6 +70,20 @@ impl Collector {
         Importer { rules: Arc::clone(&self.rules), queue: self.writer.queue(), backlog: Arc::clone(&self.backlog) }
     }
 
+    pub fn upkeep(&self) -> Upkeep {
+        self.upkeep.clone()
+    }
+
+    pub fn outbox(&self) -> Outbox {
+        Outbox(Arc::clone(&self.store))
+    }
+
+    /// For the listener, which turns connections away before any request reaches the receiver.
+    pub fn deferral_counter(&self) -> impl Fn(&'static str) + Clone + Send + Sync + use<> {
+        let store = Arc::clone(&self.store);
+        move |reason| store.health.defer(reason)
+    }
+
     pub fn queries(&self) -> Queries {
         Queries::new(Arc::clone(&self.store), Arc::clone(&self.backlog), self.silence)
     }
@@ -62,6 +92,7 @@ impl Collector {
     pub fn close(self) -> Result<(), StoreError> {
         self.writer.stop();
         self.judge.stop();
+        _ = self.caretaker.join();
         self.store.checkpoint()
     }
 }

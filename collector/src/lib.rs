@@ -8,13 +8,17 @@ pub mod queries;
 mod read;
 mod receiver;
 mod store;
+mod upkeep;
 
 use std::time::SystemTime;
 
 pub use collector::{Collector, DEFAULT_SILENCE, Settings};
 use coroner_lifecycle::{Lapse, Time};
 pub use read::{AttributeNames, Privacy};
+pub use receiver::{IngestKey, Limits, Peer};
+pub use store::outbox::{Delivery, Message, Outbox, Posted, Progress, Step};
 pub use store::{DATABASE_FILE, StoreError};
+pub use upkeep::{Retention, Upkeep};
 
 pub fn now() -> Time {
     Time(0) + SystemTime::UNIX_EPOCH.elapsed().map_or(Lapse::ZERO, Lapse::from)

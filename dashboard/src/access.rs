@@ -18,7 +18,8 @@ use crate::{App, pages};
 const COOKIE_NAME: &str = "coroner_login";
 const LOGIN_LASTS: Lapse = Lapse::minutes(7 * 24 * 60);
 /// These hold no data.
-const PUBLIC: [&str; 4] = ["/login", "/assets/", "/healthz", "/readyz"];
+const PUBLIC: [&str; 2] = ["/login", "/assets/"];
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
 #[derive(Default)]
 pub struct Access {
@@ -66,6 +67,7 @@ impl Access {
             .filter_map(|value| value.to_str().ok())
             .flat_map(|value| value.split(';'));
         self.token.is_none()
+            || PROBES.contains(&request.uri().path())
             || PUBLIC.iter().any(|path| request.uri().path().starts_with(path))
             || bearer.is_some_and(|(_, token)| self.is_token(token.trim()))
             || cookies.any(|cookie| self.is_login(cookie).is_some())
@@ -88,7 +90,7 @@ pub async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) ->
     let host = header(&request, HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or("localhost");
     let refuse = |status, message: &str| Failure { status, message: message.into() }.into_response();
     let path = request.uri().path();
-    if !app.site.access.knows_host(host) {
+    if !app.site.access.knows_host(host) && !PROBES.contains(&path) {
         refuse(
             StatusCode::MISDIRECTED_REQUEST,
             "The dashboard is not known by this name. Add it to `hosts` under [access].",

@@ -20,6 +20,10 @@ impl Failure {
         Self { status: StatusCode::NOT_FOUND, message: format!("There is no such {what}.") }
     }
 
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self { status: StatusCode::SERVICE_UNAVAILABLE, message: message.into() }
+    }
+
     pub fn internal(error: impl std::fmt::Display) -> Self {
         tracing::error!(%error, "a query failed");
         Self {
@@ -31,7 +35,11 @@ impl Failure {
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
-        Self::internal(error)
+        if matches!(error, StoreError::Unavailable) {
+            Self::unavailable(error.to_string())
+        } else {
+            Self::internal(error)
+        }
     }
 }
 

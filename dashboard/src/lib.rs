@@ -1,4 +1,4 @@
-//! The pages and the JSON API. Both read through the collector's queries.
+//! The pages, the JSON API and the reports. All read through the collector's queries.
 
 mod access;
 mod api;
@@ -6,8 +6,11 @@ mod bug_report;
 mod charts;
 mod document;
 mod failure;
+mod monitoring;
 mod pages;
 mod params;
+pub mod reports;
+mod secret;
 mod timeline;
 mod upload;
 mod words;
@@ -15,15 +18,18 @@ mod words;
 use std::sync::Arc;
 
 pub use access::Access;
+pub use api::inert;
 use axum::Router;
+use axum::http::HeaderValue;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::response::{IntoResponse, Response};
-use coroner_collector::Collector;
 use coroner_collector::import::Importer;
 use coroner_collector::queries::{Queries, Snapshot};
+use coroner_collector::{Collector, Upkeep};
 use failure::Failure;
+pub use secret::{MaybeSecret, Secret};
 use tokio::sync::Semaphore;
 
 /// Queries share the cores with ingest, and each can use them all.
@@ -45,27 +51,28 @@ struct App {
     queries: Queries,
     site: Site,
     importer: Importer,
-    readers: Semaphore,
+    upkeep: Upkeep,
+    readers: Arc<Semaphore>,
     /// For long work, of which one at a time is enough.
-    turn: Semaphore,
+    turn: Arc<Semaphore>,
 }
 
 pub fn routes(collector: &Collector, site: Site) -> Router {
     let app = Arc::new(App {
         queries: collector.queries(),
         importer: collector.importer(),
+        upkeep: collector.upkeep(),
         site,
-        readers: Semaphore::new(CONCURRENT_QUERIES),
-        turn: Semaphore::new(1),
+        readers: Arc::new(Semaphore::new(CONCURRENT_QUERIES)),
+        turn: Arc::new(Semaphore::new(1)),
     });
-    let headers = [
-        (CONTENT_SECURITY_POLICY, POLICY),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (REFERRER_POLICY, "same-origin"),
-        (CACHE_CONTROL, "no-store"),
-    ];
-    let harden = move |response: Response| std::future::ready((headers.clone(), response).into_response());
+    let headers = [(X_CONTENT_TYPE_OPTIONS, "nosniff"), (REFERRER_POLICY, "same-origin"), (CACHE_CONTROL, "no-store")];
+    let harden = move |mut response: Response| {
+        response.headers_mut().entry(CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static(POLICY));
+        std::future::ready((headers.clone(), response).into_response())
+    };
     pages::routes()
+        .merge(monitoring::routes())
         .nest("/api/v1", api::routes())
         .layer(axum::middleware::from_fn_with_state(Arc::clone(&app), access::guard))
         .layer(axum::middleware::map_response(harden))
@@ -79,23 +86,33 @@ fn attachment(name: &str, media_type: &str, body: impl IntoResponse) -> Response
 }
 
 impl App {
+    /// The work holds the permit, since it goes on if the caller hangs up.
+    async fn permitted<T: Send + 'static>(
+        self: Arc<Self>,
+        permits: Arc<Semaphore>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let permit = permits.acquire_owned().await.map_err(Failure::internal)?;
+        tokio::task::spawn_blocking(move || (work(&self), permit).0).await.map_err(Failure::internal)
+    }
+
     async fn in_turn<T: Send + 'static>(
         self: Arc<Self>,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Result<T, Failure> {
-        let _turn = self.turn.acquire().await.map_err(Failure::internal)?;
-        let app = Arc::clone(&self);
-        tokio::task::spawn_blocking(move || work(&app)).await.map_err(Failure::internal)
+        let turn = Arc::clone(&self.turn);
+        self.permitted(turn, work).await
     }
 
     async fn read<T: Send + 'static>(
         self: Arc<Self>,
         read: impl FnOnce(&Snapshot, &Site) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let _reader = self.readers.acquire().await.map_err(Failure::internal)?;
-        let app = Arc::clone(&self);
-        tokio::task::spawn_blocking(move || read(&app.queries.snapshot()?, &app.site))
-            .await
-            .map_err(Failure::internal)?
+        let (readers, queries) = (Arc::clone(&self.readers), self.queries.clone());
+        let outcome = self.permitted(readers, move |app| read(&app.queries.snapshot()?, &app.site)).await?;
+        outcome.map_err(|failure| match queries.fault().filter(|_| failure.status.is_server_error()) {
+            Some(fault) => Failure::unavailable(fault),
+            None => failure,
+        })
     }
 }

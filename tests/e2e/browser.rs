@@ -8,15 +8,21 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const PAGES: [&str; 8] = ["/", "/early-deaths", "/respawns", "/stalls", "/hosts", "/releases", "/sessions", "/setup"];
+const PAGES: [&str; 10] =
+    ["/", "/early-deaths", "/respawns", "/stalls", "/hosts", "/releases", "/sessions", "/reports", "/import", "/setup"];
 
-/// Every page, and one for each of `sessions`. None may have a fault or an element that was injected.
-fn browse(coroner: &Coroner, sessions: &[Value]) -> Value {
-    let own = sessions.iter().map(|session| format!("/sessions/{}", session["id"].as_str().unwrap()));
-    let output = peer("node").args(["browser.mjs", &coroner.ui]).args(PAGES).args(own).output().unwrap();
+/// Every page, and those of each of `sessions`. None may have a fault or an element that was injected.
+fn browse(coroner: &Coroner, sessions: &[Value], scheme: &str) -> Value {
+    let id = |item: &Value| item["id"].as_str().unwrap().to_owned();
+    let of_sessions =
+        sessions.iter().flat_map(|session| ["sessions", "bug-report"].map(|page| format!("/{page}/{}", id(session))));
+    let problem = coroner.items("problems").first().map(|problem| format!("/problems/{}", id(problem)));
+    let own: Vec<_> = of_sessions.chain(problem).chain(["/api/v1/report?format=html&since=7d".into()]).collect();
+    let output =
+        peer("node").env("SCHEME", scheme).args(["browser.mjs", &coroner.ui]).args(PAGES).args(&own).output().unwrap();
     let pages: Value = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
-    assert_eq!(pages.as_object().unwrap().len(), PAGES.len() + sessions.len());
+    assert_eq!(pages.as_object().unwrap().len(), PAGES.len() + own.len());
     for (path, page) in pages.as_object().unwrap() {
         assert_eq!(json!([page["faults"], page["injected"]]), json!([[], 0]), "{path}");
     }
@@ -29,15 +35,15 @@ fn assert_shows(page: &Value, phrase: &str) {
 }
 
 #[test]
-fn the_demo_shows_what_was_planted_and_leaves_nothing_behind() {
+fn the_demo_answers_the_ten_questions_matches_its_openapi_document_and_leaves_nothing_behind() {
     let folder = Arc::new(tempfile::TempDir::new().unwrap());
     let mut coroner = Coroner::run(command("demo").env("TMPDIR", folder.path()), folder.clone());
     assert!((&mut coroner.output).lines().next().unwrap().unwrap().contains("simulated sessions"));
     let stall = coroner.sessions("reason=pipe_stall").remove(0);
-    let pages = browse(&coroner, std::slice::from_ref(&stall));
+    let pages = browse(&coroner, std::slice::from_ref(&stall), "dark");
     for (path, charts, phrase) in [
-        ("/", 0, "This fleet is simulated"),
-        ("/", 0, "respawn_without_reap"),
+        ("/", 1, "This fleet is simulated"),
+        ("/", 1, "respawn_without_reap"),
         ("/early-deaths", 3, "Mean span"),
         ("/respawns", 8, "under cedar-cli: 4 left running"),
         ("/stalls", 4, "Sessions end far more often after large replies"),
@@ -49,6 +55,9 @@ fn the_demo_shows_what_was_planted_and_leaves_nothing_behind() {
         assert_shows(&pages[path], phrase);
         assert_eq!(pages[path]["charts"], charts, "{path}");
     }
+    succeeds(peer("node").args(["questions.mjs", &coroner.ui]));
+    let ids = [&coroner.items("problems")[0]["id"], &stall["id"]].map(|id| id.as_str().unwrap().to_owned());
+    assert!(succeeds(peer(PYTHON).args(["openapi.py", &coroner.ui]).args(ids)).lines().count() > 20);
     coroner.stop(Signal::SIGINT);
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
 }
@@ -56,7 +65,10 @@ fn the_demo_shows_what_was_planted_and_leaves_nothing_behind() {
 #[test]
 fn with_no_data_the_overview_shows_the_settings_to_paste() {
     let coroner = Coroner::start();
-    assert_shows(&browse(&coroner, &[])["/"], &format!("\"OTEL_EXPORTER_OTLP_ENDPOINT\": \"{}\"", coroner.http));
+    assert_shows(
+        &browse(&coroner, &[], "light")["/"],
+        &format!("\"OTEL_EXPORTER_OTLP_ENDPOINT\": \"{}\"", coroner.http),
+    );
 }
 
 #[test]
@@ -74,8 +86,24 @@ fn markup_in_received_strings_stays_text() {
         copy("old").spans([failed(call(markup, 0.0, 70_000), markup), span(markup, 1.0, json!({}))]).metrics(500.0),
         copy("new").calls(100.0, 1).event("coroner.end", 200.0, crash),
     ]);
-    let pages = browse(&coroner, &coroner.sessions(""));
-    for path in ["/", "/respawns", "/stalls", "/hosts", "/releases", "/sessions", "/setup"] {
+    let pages = browse(&coroner, &coroner.sessions(""), "light");
+    for path in [
+        "/",
+        "/respawns",
+        "/stalls",
+        "/hosts",
+        "/releases",
+        "/sessions",
+        "/setup",
+        "/api/v1/report?format=html&since=7d",
+    ] {
         assert_shows(&pages[path], markup);
     }
+}
+
+#[test]
+fn a_user_logs_in_uploads_a_table_and_sees_an_open_page_refresh() {
+    let token = "a-token-of-some-length";
+    let coroner = Coroner::start_with_env(&[("CORONER_TOKEN", token)]);
+    succeeds(peer("node").args(["upload.mjs", &coroner.ui, token]).arg(fixture("calls.csv")));
 }

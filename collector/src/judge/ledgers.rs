@@ -72,6 +72,10 @@ impl Ledgers {
         Ok(Folded { facts, repeats })
     }
 
+    pub fn remove(&mut self, strands: &[Id]) {
+        strands.iter().for_each(|strand| _ = self.0.remove(strand));
+    }
+
     /// Keeps the most recently used, and among those the ones that would cost the most to read again.
     pub fn evict(&mut self) {
         self.0.retain(|_, (_, used_at)| used_at.elapsed() < KEPT_FOR);

@@ -3,6 +3,7 @@
 //! It reads new observations back from the store, so live data, recovery after a kill and a rebuild
 //! under new rules all take one path. Each pass is one transaction, which also records how far it got.
 
+mod erasure;
 pub mod fleet;
 mod ledgers;
 pub mod neighbourhood;
@@ -10,16 +11,18 @@ mod pass;
 pub mod row;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use coroner_lifecycle::{Id, Lapse, Time};
 use duckdb::{Connection, params};
+pub use erasure::{Doomed, Eraser};
 use pass::Bench;
+pub use pass::position;
 
 use crate::now;
-use crate::store::{Backlog, Result, Store, runs};
+use crate::store::{Backlog, Fault, Result, Store, StoreError, lock, runs};
 
 const DERIVED_SCHEMA: &str = include_str!("derived.sql");
 /// A hash of the code that verdicts derive from, made by the build script.
@@ -31,12 +34,12 @@ const RETRY: Duration = Duration::from_secs(1);
 const SLEPT: Lapse = Lapse::secs(30);
 
 pub struct Judge {
-    backlog: Arc<Backlog>,
+    pub eraser: Eraser,
     thread: JoinHandle<()>,
 }
 
 impl Judge {
-    pub fn start(store: &Store, backlog: &Arc<Backlog>, silence: Lapse) -> Result<Self> {
+    pub fn start(store: &Arc<Store>, backlog: &Arc<Backlog>, silence: Lapse) -> Result<Self> {
         let connection = store.connection()?;
         let judged = prepare(&connection, silence)?;
         let (newest, unjudged): (Option<i64>, u64) =
@@ -47,10 +50,11 @@ impl Judge {
         runs::begin(&connection, now())?;
         // One more, so that nothing looks settled before the time that has passed is reviewed.
         backlog.committed(newest.unwrap_or(judged), unjudged + 1);
-        let mut bench = Bench::new(judged, silence, runs::gaps(&connection)?);
-        let shared = Arc::clone(backlog);
-        let thread = std::thread::spawn(move || run(connection, &mut bench, &shared));
-        Ok(Self { backlog: Arc::clone(backlog), thread })
+        let bench = Arc::new(Mutex::new(Bench::new(silence, runs::gaps(&connection)?)));
+        let eraser = Eraser { store: Arc::clone(store), bench, backlog: Arc::clone(backlog) };
+        let shared = eraser.clone();
+        let thread = std::thread::spawn(move || run(&shared.store, &shared.bench, &shared.backlog));
+        Ok(Self { eraser, thread })
     }
 
     pub fn stored_silence(store: &Store) -> Result<Option<Lapse>> {
@@ -58,7 +62,7 @@ impl Judge {
     }
 
     pub fn stop(self) {
-        self.backlog.stop();
+        self.eraser.backlog.stop();
         if self.thread.join().is_err() {
             tracing::error!("the judge had stopped early");
         }
@@ -78,49 +82,60 @@ fn prepare(connection: &Connection, silence: Lapse) -> Result<i64> {
     Ok(0)
 }
 
-fn run(mut connection: Connection, bench: &mut Bench, backlog: &Backlog) {
-    let mut owed_at_start = 1;
+fn run(store: &Store, bench: &Mutex<Bench>, backlog: &Backlog) {
     while !backlog.state().stopping {
         let began = Instant::now();
-        match catch_unwind(AssertUnwindSafe(|| bench.pass(&mut connection, backlog.state(), now()))) {
-            Ok(Ok(records)) => {
-                backlog.judged(records + std::mem::take(&mut owed_at_start));
-                if records < pass::CHUNK {
-                    backlog.pause(began.elapsed().min(LONGEST_REST));
-                }
+        let outcome = attempt(bench, |bench| bench.pass(&mut *store.connection()?, backlog.state(), now()));
+        let waited = outcome.and_then(|(through, records)| {
+            backlog.judged(through, records);
+            if records < pass::CHUNK {
+                backlog.pause(began.elapsed().min(LONGEST_REST));
             }
-            failure => {
-                tracing::error!(error = ?failure.ok(), "judging failed and will be tried again");
-                bench.forget();
-                backlog.pause(RETRY);
-            }
-        }
-        if let Err(error) = wait(&connection, bench, backlog) {
-            tracing::error!(%error, "the collector could not record that it is running");
+            wait(store, bench, backlog)
+        });
+        if let Err(error) = waited {
+            store.health.failed(Fault::of(&error), error);
             backlog.pause(RETRY);
         }
     }
 }
 
+/// After a failure or a panic, the ledgers hold observations that the store's verdicts do not.
+fn attempt<T>(bench: &Mutex<Bench>, work: impl FnOnce(&mut Bench) -> Result<T>) -> Result<T> {
+    let mut bench = lock(bench);
+    let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut bench))).unwrap_or(Err(StoreError::Unavailable));
+    outcome.inspect_err(|_| bench.forget())
+}
+
 /// Until there are new records or a verdict is due for review.
-fn wait(connection: &Connection, bench: &mut Bench, backlog: &Backlog) -> Result<()> {
+fn wait(store: &Store, bench: &Mutex<Bench>, backlog: &Backlog) -> Result<()> {
     loop {
-        let before = now();
-        let patience =
-            bench.next_review.map_or(runs::PULSE, |review| (review - before).clamp(Lapse::ZERO, runs::PULSE));
+        let (next_review, before) = (lock(bench).next_review, now());
+        let patience = next_review.map_or(runs::PULSE, |review| (review - before).clamp(Lapse::ZERO, runs::PULSE));
         backlog.wait_for_work(Duration::from_micros(patience.0.unsigned_abs()));
-        if now() - before > patience + SLEPT {
-            runs::begin(connection, now())?;
-            bench.gaps = runs::gaps(connection)?;
+        let (slept, mut bench) = (now() - before > patience + SLEPT, lock(bench));
+        if slept {
+            bench.note_gap(&*store.connection()?, now())?;
         }
         let state = backlog.state();
         if !state.stopping && (state.pending > 0 || bench.next_review.is_some_and(|review| review <= now())) {
             return Ok(());
         }
-        runs::extend(connection, now())?;
-        bench.rest();
+        bench.rest(&*store.connection()?, now())?;
         if state.stopping {
             return Ok(());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_costs_one_attempt_and_leaves_the_bench_usable() {
+        let bench = Mutex::new(Bench::new(Lapse::ZERO, Vec::new()));
+        assert!(attempt::<()>(&bench, |_| panic!("in a rule")).is_err());
+        assert!(attempt(&bench, |bench| Ok(bench.next_review)).unwrap().is_some());
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use coroner_lifecycle::fleet::Fleet;
 use coroner_lifecycle::{Circumstances, Facts, Id, Judged, Lapse, Text, Time, judge};
-use duckdb::{Connection, params};
+use duckdb::{Connection, Transaction, params};
 use foldhash::{HashMap, HashSet};
 
 use super::fleet::{self, Digests};
@@ -18,10 +18,10 @@ pub const CHUNK: u64 = 100_000;
 const MOST_REVIEWS: usize = 20_000;
 
 pub struct Bench {
-    judged: i64,
     silence: Lapse,
-    pub gaps: Vec<(Time, Time)>,
+    gaps: Vec<(Time, Time)>,
     pub next_review: Option<Time>,
+    has_failed: bool,
     ledgers: Ledgers,
     /// Only a first guess: a verdict that leaned on an outdated profile is judged again.
     fleet: Fleet,
@@ -36,19 +36,45 @@ struct Change {
 }
 
 impl Bench {
-    pub fn new(judged: i64, silence: Lapse, gaps: Vec<(Time, Time)>) -> Self {
-        Self { judged, silence, gaps, next_review: Some(Time(0)), ledgers: Ledgers::default(), fleet: Fleet::new() }
+    pub fn new(silence: Lapse, gaps: Vec<(Time, Time)>) -> Self {
+        Self {
+            has_failed: false,
+            silence,
+            gaps,
+            next_review: Some(Time(0)),
+            ledgers: Ledgers::default(),
+            fleet: Fleet::new(),
+        }
     }
 
-    /// Returns how many new records it judged.
-    pub fn pass(&mut self, connection: &mut Connection, backlog: BacklogState, now: Time) -> Result<u64> {
+    /// Returns the batch that it got to, and how many new records it judged.
+    pub fn pass(&mut self, connection: &mut Connection, backlog: BacklogState, now: Time) -> Result<(i64, u64)> {
         let transaction = connection.transaction()?;
-        let through = self.chunk_end(&transaction, backlog)?;
-        let (records, mut change) = self.fold(&transaction, through)?;
+        self.stay_alive(&transaction, now)?;
+        let judged = position(&transaction)?;
+        let through = chunk_end(&transaction, judged, backlog)?.max(judged);
+        let (records, mut change) = self.fold(&transaction, judged, through)?;
         if self.next_review.is_some_and(|review| review <= now) {
             let most = if backlog.pending > 0 { usize::MAX >> 1 } else { MOST_REVIEWS };
             change.seeds.extend(neighbourhood::entries(&transaction, "review_at <= ? LIMIT ?", params![now.0, most])?);
         }
+        transaction.execute("UPDATE progress SET batch = ?, judged_at = ?", [through, now.0])?;
+        self.conclude(transaction, change, now)?;
+        Ok((through, records))
+    }
+
+    /// Judges some strands again from what is left of them, after the rest has been deleted in `transaction`.
+    pub fn refold(&mut self, transaction: Transaction, strands: Vec<Id>, now: Time) -> Result<()> {
+        let (ids, judged) = (id_list(strands.iter().copied()), position(&transaction)?);
+        let seeds = neighbourhood::entries(&transaction, &format!("strand IN {IDS}"), [&ids])?;
+        let remains =
+            observations::load(&transaction, &format!("batch <= ? AND strand IN {IDS}"), params![judged, ids])?;
+        self.ledgers.remove(&strands);
+        let facts = self.ledgers.fold(&transaction, remains, &[], judged)?.facts;
+        self.conclude(transaction, Change { seeds, facts, replaced_strands: strands.into_iter().collect() }, now)
+    }
+
+    fn conclude(&mut self, transaction: Transaction, change: Change, now: Time) -> Result<()> {
         let mut services = self.settle(&transaction, change, now)?;
         loop {
             let seeds = fleet::outdated(&transaction, &services, &mut self.fleet)?;
@@ -57,41 +83,48 @@ impl Bench {
             }
             services = self.settle(&transaction, Change { seeds, ..Change::default() }, now)?;
         }
-        transaction.execute("UPDATE progress SET batch = ?, judged_at = ?", [through, now.0])?;
-        runs::extend(&transaction, now)?;
         let next_review: Option<i64> =
             transaction.query_row("SELECT min(review_at) FROM verdicts", [], |row| row.get(0))?;
         transaction.commit()?;
-        (self.judged, self.next_review) = (through, next_review.map(Time));
-        Ok(records)
+        self.next_review = next_review.map(Time);
+        Ok(())
     }
 
-    /// After a failed pass, the ledgers hold observations that the store's verdicts do not.
     pub fn forget(&mut self) {
         self.ledgers = Ledgers::default();
+        self.has_failed = true;
     }
 
-    pub fn rest(&mut self) {
+    pub fn rest(&mut self, connection: &Connection, now: Time) -> Result<()> {
         self.ledgers.evict();
+        self.stay_alive(connection, now).inspect_err(|_| self.has_failed = true)
     }
 
-    fn chunk_end(&self, connection: &Connection, backlog: BacklogState) -> Result<i64> {
-        if backlog.pending <= CHUNK {
-            return Ok(backlog.committed);
+    /// A collector that could not write heard nobody, just like one that was down.
+    fn stay_alive(&mut self, connection: &Connection, now: Time) -> Result<()> {
+        if self.has_failed {
+            self.note_gap(connection, now)?;
         }
-        let sql = "SELECT coalesce(max(batch), $2) FROM (SELECT batch FROM observations WHERE batch > $1 AND batch <= $2 LIMIT $3)";
-        Ok(connection.query_row(sql, params![self.judged, backlog.committed, CHUNK], |row| row.get(0))?)
+        runs::extend(connection, now)?;
+        self.has_failed = false;
+        Ok(())
     }
 
-    fn fold(&mut self, connection: &Connection, through: i64) -> Result<(u64, Change)> {
-        if through <= self.judged {
+    pub fn note_gap(&mut self, connection: &Connection, now: Time) -> Result<()> {
+        runs::begin(connection, now)?;
+        self.gaps = runs::gaps(connection)?;
+        Ok(())
+    }
+
+    fn fold(&mut self, connection: &Connection, judged: i64, through: i64) -> Result<(u64, Change)> {
+        if through <= judged {
             return Ok((0, Change::default()));
         }
-        let fresh = observations::load(connection, "batch > ? AND batch <= ?", [self.judged, through])?;
+        let fresh = observations::load(connection, "batch > ? AND batch <= ?", [judged, through])?;
         let records = fresh.values().map(|observations| observations.len() as u64).sum();
         let replaced_strands: HashSet<Id> = fresh.keys().copied().collect();
         let seeds = neighbourhood::entries(connection, &format!("strand IN {IDS}"), [id_list(fresh.keys().copied())])?;
-        let folded = self.ledgers.fold(connection, fresh, &seeds, self.judged)?;
+        let folded = self.ledgers.fold(connection, fresh, &seeds, judged)?;
         observations::delete(connection, &folded.repeats)?;
         Ok((records, Change { seeds, facts: folded.facts, replaced_strands }))
     }
@@ -106,6 +139,19 @@ impl Bench {
         }
         Ok(services)
     }
+}
+
+/// The last batch that the stored verdicts reflect.
+pub fn position(connection: &Connection) -> Result<i64> {
+    Ok(connection.query_row("SELECT batch FROM progress", [], |row| row.get(0))?)
+}
+
+fn chunk_end(connection: &Connection, judged: i64, backlog: BacklogState) -> Result<i64> {
+    if backlog.pending <= CHUNK {
+        return Ok(backlog.committed);
+    }
+    let sql = "SELECT coalesce(max(batch), $2) FROM (SELECT batch FROM observations WHERE batch > $1 AND batch <= $2 LIMIT $3)";
+    Ok(connection.query_row(sql, params![judged, backlog.committed, CHUNK], |row| row.get(0))?)
 }
 
 /// One input of the rules, and what is needed to store it again.
@@ -170,6 +216,9 @@ fn judge_around(
     }
 
     let vanished = seeds.iter().filter(|entry| !inputs.contains_key(&entry.id));
+    if vanished.clone().next().is_some() {
+        services.extend(circumstances.fleet.keys().cloned());
+    }
     let outdated: Vec<&Entry> =
         changed.iter().filter_map(|row| Some(&stored.get(&row.entry.id)?.entry)).chain(vanished).collect();
     replace(connection, &outdated, &changed)?;

@@ -94,15 +94,18 @@ pub fn counts_by(
 }
 
 impl Snapshot {
+    pub fn early_death_table(&self, filter: &Filter) -> Result<EarlyDeaths> {
+        Ok(EarlyDeaths::of(&counts_by(&self.connection, filter, "NULL::VARCHAR")?.remove(&None).unwrap_or_default()))
+    }
+
     pub fn early_deaths(&self, filter: &Filter) -> Result<EarlyDeathReport> {
-        let counts = counts_by(&self.connection, filter, "NULL::VARCHAR")?.remove(&None).unwrap_or_default();
         let last_tools = self
             .tool_use(filter)?
             .into_iter()
             .map(|tool| LastTool { tool: tool.tool, calls: tool.calls, last: tool.last_before_ending })
             .collect();
         Ok(EarlyDeathReport {
-            distribution: EarlyDeaths::of(&counts),
+            distribution: self.early_death_table(filter)?,
             survival_by_age: self.survival_by_age(filter, "NULL::VARCHAR")?.remove(&None).unwrap_or_default(),
             before_first_call: self.before_first_call(filter)?,
             last_tools,

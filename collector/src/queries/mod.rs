@@ -4,6 +4,7 @@ mod copies;
 mod coverage;
 mod dossier;
 pub(crate) mod early_deaths;
+mod export;
 mod filter;
 pub(crate) mod host_limits;
 mod problems;
@@ -11,12 +12,15 @@ mod releases;
 mod search;
 mod session_detail;
 mod sessions;
+mod sql;
+mod sql_guard;
 pub(crate) mod stalls;
 mod status;
 mod summary;
 mod timeline;
 mod tools;
 mod trend;
+mod views;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,8 +30,8 @@ pub use copies::{CopyGroup, Lane};
 use coroner_lifecycle::{Lapse, Time};
 pub use coverage::{Coverage, Gap};
 pub use dossier::{Affected, Cause, Certainty, Dossier};
-use duckdb::Connection;
 pub use early_deaths::{EarlyDeathReport, Split, Survival};
+pub use export::ExportFormat;
 pub use filter::Filter;
 pub use host_limits::{HostLimit, NearTool};
 pub use problems::Problem;
@@ -36,14 +40,16 @@ pub use search::{SessionSearch, Term};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use session_detail::SessionDetail;
 pub use sessions::{Cursor, SessionItem, SessionPage};
+pub use sql::{SqlError, SqlResult};
 pub use stalls::HostStalls;
 pub use status::{Choices, Status};
 pub use summary::{DeathFree, HostReasons, Summary};
 pub use timeline::TimelineEntry;
 pub use tools::{Percentiles, ToolStats};
 pub use trend::{Bucket, EndingsOverTime, PeriodHealth, Trend};
+pub use views::View;
 
-use crate::store::{Backlog, Result, Store};
+use crate::store::{Backlog, Lease, Result, Store, outbox};
 
 #[derive(Clone)]
 pub struct Queries {
@@ -57,20 +63,47 @@ impl Queries {
         Self { store, backlog, silence }
     }
 
+    /// Why nothing can be stored at present.
+    pub fn fault(&self) -> Option<&'static str> {
+        self.store.health.fault().map(|(fault, _)| fault.words())
+    }
+
+    pub fn silence(&self) -> Lapse {
+        self.silence
+    }
+
+    /// Whether the verdicts reflect everything but the last few seconds.
+    pub fn is_current(&self) -> Result<bool> {
+        let lately = crate::now() - Lapse::secs(10);
+        Ok(self.backlog.pending() == 0 || crate::judge::position(&*self.store.connection()?)? >= lately.0)
+    }
+
     /// Blocks. All queries on one snapshot see the same data.
     pub fn snapshot(&self) -> Result<Snapshot> {
         // Read first, so that when it is 0 the snapshot shows everything that was acknowledged.
         let pending = self.backlog.pending();
         let connection = self.store.connection()?;
         connection.execute_batch("BEGIN TRANSACTION READ ONLY")?;
-        Ok(Snapshot { connection, pending, silence: self.silence })
+        Ok(Snapshot { connection, store: Arc::clone(&self.store), pending, silence: self.silence })
     }
 }
 
 pub struct Snapshot {
-    connection: Connection,
+    connection: Lease,
+    store: Arc<Store>,
     pending: u64,
     silence: Lapse,
+}
+
+impl Snapshot {
+    /// The latest reports and alerts, newest first.
+    pub fn messages(&self) -> Result<Vec<outbox::Posted>> {
+        outbox::posted(&self.connection)
+    }
+
+    pub fn message(&self, id: i64) -> Result<Option<outbox::Message>> {
+        outbox::message(&self.connection, id)
+    }
 }
 
 /// A time that is written as RFC 3339, in UTC.

@@ -55,7 +55,8 @@ enum Baseline {
 }
 
 impl Snapshot {
-    pub fn comparisons(&self, filter: &Filter) -> Result<Comparisons> {
+    /// Each service's come together, the highest first.
+    pub fn releases(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
         // A release's baseline is another release, so that filter applies to the result instead.
         let mut versions = self.compare_by(
             &Filter { version: None, ..filter.clone() },
@@ -65,6 +66,16 @@ impl Snapshot {
             &Baseline::Previous,
         )?;
         versions.retain(|group| filter.version.as_ref().is_none_or(|version| *version == group.name));
+        Ok(versions)
+    }
+
+    pub fn latest_releases(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
+        let mut releases = self.releases(filter)?;
+        releases.dedup_by(|a, b| a.service == b.service);
+        Ok(releases)
+    }
+
+    pub fn hosts_compared(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
         let mut clients = self.compare_by(
             &Filter { client: None, ..filter.clone() },
             "NULL::VARCHAR",
@@ -73,10 +84,18 @@ impl Snapshot {
             &Baseline::AllOthers,
         )?;
         clients.retain(|group| filter.client.as_ref().is_none_or(|client| *client == group.name));
+        Ok(clients)
+    }
+
+    pub fn host_releases(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
+        self.compare_by(filter, "client", "client_version", "version", &Baseline::Previous)
+    }
+
+    pub fn comparisons(&self, filter: &Filter) -> Result<Comparisons> {
         Ok(Comparisons {
-            versions,
-            clients,
-            client_versions: self.compare_by(filter, "client", "client_version", "version", &Baseline::Previous)?,
+            versions: self.releases(filter)?,
+            clients: self.hosts_compared(filter)?,
+            client_versions: self.host_releases(filter)?,
         })
     }
 

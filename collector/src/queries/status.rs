@@ -1,7 +1,9 @@
 //! What has arrived, and what could not be used.
 
+use std::collections::BTreeMap;
+
 use coroner_lifecycle::stats::Rate;
-use coroner_lifecycle::{Text, Time};
+use coroner_lifecycle::{Lapse, Text, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -23,6 +25,9 @@ pub struct Status {
     pub unexplained: Rate,
     /// Why nothing can be stored at present.
     pub fault: Option<&'static str>,
+    /// Requests and connections that were asked to come back later, by reason, since the collector started.
+    pub deferred: BTreeMap<&'static str, u64>,
+    pub database_bytes: u64,
     pub last_export_at: Option<Stamp>,
 }
 
@@ -72,8 +77,24 @@ impl Snapshot {
             not_mcp,
             skipped,
             unexplained,
-            fault: None,
+            fault: self.store.health.fault().map(|(fault, _)| fault.words()),
+            deferred: self.store.health.deferred(),
+            database_bytes: Some(self.store.sizes()).map_or(0, |(file, log)| file + log),
             last_export_at,
+        })
+    }
+
+    /// By service. A clock that runs far ahead is not believed.
+    pub fn last_heard(&self, filter: &Filter, now: Time) -> Result<Vec<(Text, Time)>> {
+        let condition = filter.on_sessions();
+        let sql = format!(
+            "SELECT service, max(CASE WHEN last_seen_at > {0} THEN first_batch ELSE greatest(last_seen_at, first_batch) END)
+             FROM verdicts WHERE {1} GROUP BY 1 HAVING count(session) > 0 OR sum(calls) > 0 ORDER BY 2 DESC",
+            (now + Lapse::minutes(1)).0,
+            condition.sql
+        );
+        rows(&self.connection, &sql, condition.params(), |row| {
+            Ok((text(row, 0)?.unwrap_or_default(), Time(row.get(1)?)))
         })
     }
 

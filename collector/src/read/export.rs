@@ -36,6 +36,10 @@ pub enum Skip {
     Malformed,
     BadId,
     NoTime,
+    OtherService,
+    TooManyServices,
+    TooManyTools,
+    TooManyVersions,
     /// A whole request, for a fixed reason.
     Request(&'static str),
 }
@@ -54,6 +58,10 @@ impl Skip {
             Self::Malformed => "a record that could not be decoded",
             Self::BadId => "a span without a valid trace id (16 bytes) and span id (8 bytes)",
             Self::NoTime => "a record without a timestamp",
+            Self::OtherService => "a record for a service that its ingest key is not for",
+            Self::TooManyServices => "a record past the day's limit on distinct services",
+            Self::TooManyTools => "a call past the day's limit on a service's distinct tools",
+            Self::TooManyVersions => "a record past the day's limit on a service's distinct versions",
             Self::Request(reason) => reason,
         }
     }
@@ -76,6 +84,19 @@ impl Export {
         let id = Id::of(&[&postcard::to_stdvec(&origin).expect("an origin is plain data")]);
         self.origins.push(Source { id, strand: origin.strand(), origin });
         self.origins.len() - 1
+    }
+
+    pub fn drop_unused_origins(&mut self) {
+        let mut sources: Vec<_> =
+            std::mem::take(&mut self.origins).into_iter().map(|source| (Some(source), 0)).collect();
+        for record in &mut self.records {
+            let (unmoved, index) = &mut sources[record.origin];
+            if let Some(source) = unmoved.take() {
+                *index = self.origins.len();
+                self.origins.push(source);
+            }
+            record.origin = *index;
+        }
     }
 
     pub fn skip(&mut self, service: Option<&Text>, skip: Skip) {

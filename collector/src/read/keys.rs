@@ -99,7 +99,7 @@ const NAMES: [(Key, &[&str]); KEYS] = [
 ];
 
 /// Further names under which a home-made emitter sends each field.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AttributeNames {
     pub tool: Vec<String>,

@@ -87,6 +87,10 @@ impl<'r> Reader<'r> {
         }
     }
 
+    pub fn senders(&self) -> usize {
+        self.export.origins.len()
+    }
+
     pub fn finish(self) -> Export {
         self.export
     }

@@ -12,7 +12,7 @@ const KEPT_CHARACTERS: usize = 200;
 /// Masking comes before the cut, so that no secret is cut into something unrecognisable.
 const READ_BYTES: usize = 4096;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Privacy {
     /// When false, only a fingerprint of each error's text is kept.

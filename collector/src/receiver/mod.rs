@@ -1,30 +1,41 @@
 //! OTLP over HTTP and gRPC. A success is sent only once the records are on disk.
 
+mod body;
+mod census;
 mod grpc;
 mod http;
+mod limits;
 mod refusal;
 mod reply;
+mod sender;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
+use axum::extract::Request;
+use axum::http::HeaderMap;
 use axum::routing::any;
+use body::Compression;
 use bytes::Bytes;
+use census::Census;
+pub use limits::Limits;
 use refusal::Refusal;
 use reply::Accepted;
+pub use sender::{IngestKey, Peer};
+use sender::{Sender, Senders};
 use tokio::sync::Semaphore;
 
-use crate::otlp::{self, Signal};
+use crate::otlp::{self, Item, Signal};
 use crate::read::{Export, Reader, Rules, Skip};
-use crate::store::{Backlog, Queue};
+use crate::store::{Backlog, NotStored, Queue, Store, lock};
 
-/// After decompression, as the OTLP specification recommends.
-const LARGEST_BODY: usize = 64 << 20;
 /// A smaller plain body is read faster than it could be handed to another thread.
 const READ_IN_PLACE: usize = 16 << 10;
 /// Each may hold a whole decompressed body.
 const CONCURRENT_READERS: usize = 2;
 const MOST_REQUESTS: usize = 4096;
+/// In one request. Each costs several times the memory of a record.
+const MOST_ORIGINS: usize = 100_000;
 /// Beyond this, senders wait for the judge, so that verdicts do not fall far behind.
 const MOST_UNJUDGED: u64 = 2_000_000;
 
@@ -34,19 +45,15 @@ enum Format {
     Json,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Compression {
-    None,
-    Gzip,
-    Deflate,
-    Zstd,
-}
-
 pub struct Intake {
     rules: Arc<Rules>,
     queue: Queue,
     backlog: Arc<Backlog>,
-    readers: Semaphore,
+    store: Arc<Store>,
+    limits: Limits,
+    senders: Senders,
+    census: Mutex<Census>,
+    readers: Arc<Semaphore>,
     requests: Semaphore,
 }
 
@@ -65,60 +72,126 @@ pub fn routes(intake: Arc<Intake>) -> Router {
     routes.fallback(http::unknown_path).with_state(intake)
 }
 
+/// Without parameters, and in lower case.
+fn header(headers: &HeaderMap, name: &str) -> String {
+    let value = headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
 impl Intake {
-    pub fn new(rules: Arc<Rules>, queue: Queue, backlog: Arc<Backlog>) -> Self {
+    pub fn new(
+        rules: &Arc<Rules>,
+        queue: Queue,
+        backlog: &Arc<Backlog>,
+        store: &Arc<Store>,
+        limits: Limits,
+        keys: &[IngestKey],
+    ) -> Self {
         Self {
-            rules,
+            rules: Arc::clone(rules),
             queue,
-            backlog,
-            readers: Semaphore::new(CONCURRENT_READERS),
+            backlog: Arc::clone(backlog),
+            store: Arc::clone(store),
+            senders: Senders::new(limits.clone(), keys),
+            limits,
+            census: Mutex::new(Census::new()),
+            readers: Arc::new(Semaphore::new(CONCURRENT_READERS)),
             requests: Semaphore::new(MOST_REQUESTS),
         }
     }
 
+    /// `unwrap` finds the message in the body, and says how it is encoded.
     async fn accept(
         self: &Arc<Self>,
         signal: Signal,
-        format: Format,
-        compression: Compression,
-        body: Bytes,
+        request: Request,
+        unwrap: impl FnOnce(Bytes) -> Result<(Format, Compression, Bytes), Refusal>,
     ) -> Result<Accepted, Refusal> {
-        let _request = self.requests.try_acquire().map_err(|_| Refusal::Overloaded)?;
-        if self.backlog.pending() > MOST_UNJUDGED {
-            return Err(Refusal::Overloaded);
-        }
-        let export = if compression == Compression::None && body.len() <= READ_IN_PLACE {
-            self.read(signal, format, &body)?
-        } else {
-            let _reader = self.readers.acquire().await.map_err(|_| Refusal::Overloaded)?;
-            let intake = Arc::clone(self);
-            let reading =
-                tokio::task::spawn_blocking(move || intake.read(signal, format, &http::decompress(compression, body)?));
-            reading.await.map_err(|_| Refusal::Unreadable("the body could not be read".into()))??
+        let sender = self.senders.identify(&request);
+        let outcome = async {
+            let mut in_flight = self.senders.in_flight(sender);
+            let body =
+                body::receive(request.into_body(), self.senders.admit(sender), &mut in_flight, &self.limits).await?;
+            let _request = self
+                .requests
+                .try_acquire()
+                .ok()
+                .filter(|_| self.backlog.pending() <= MOST_UNJUDGED)
+                .ok_or(Refusal::Overloaded)?;
+            let export = self.decode(sender, signal, unwrap(body)?).await?;
+            let (rejected, reasons) = export.refusals();
+            self.queue.store(export).await.map_err(|error| match error {
+                NotStored::QueueFull => Refusal::Overloaded,
+                NotStored::WriteFailed => Refusal::StoreFailed,
+            })?;
+            Ok(Accepted { signal, rejected, reasons })
         };
-        let (rejected, reasons) = export.refusals();
-        self.queue.store(export).await?;
-        Ok(Accepted { signal, rejected, reasons })
-    }
-
-    fn read(&self, signal: Signal, format: Format, body: &[u8]) -> Result<Export, Refusal> {
-        let mut reader = Reader::new(&self.rules);
-        match format {
-            Format::Protobuf => otlp::protobuf::decode(signal, body, &mut |item| reader.visit(item))?,
-            Format::Json if body.is_empty() => {}
-            Format::Json => otlp::json::decode(body, &mut |item| reader.visit(item))?,
+        let outcome = outcome.await;
+        if let Err(refusal) = &outcome {
+            self.count(sender, refusal).await;
         }
-        Ok(reader.finish())
+        outcome
     }
 
-    /// A request that the sender will retry has lost nothing yet, so it is not counted.
-    async fn count(&self, refusal: &Refusal) {
-        if let Some(reason) = refusal.final_reason() {
-            let mut export = Export::default();
-            export.skip(None, Skip::Request(reason));
-            if self.queue.store(export).await.is_err() {
-                tracing::debug!(reason, "a refusal went uncounted");
+    async fn decode(
+        self: &Arc<Self>,
+        sender: Sender,
+        signal: Signal,
+        (format, compression, body): (Format, Compression, Bytes),
+    ) -> Result<Export, Refusal> {
+        if compression == Compression::None && body.len() <= READ_IN_PLACE {
+            return self.read(sender, signal, format, &compression.undo(body, &self.limits)?);
+        }
+        // The work holds the permit, since it goes on if the sender hangs up.
+        let reader = Arc::clone(&self.readers).acquire_owned().await.map_err(|_| Refusal::Overloaded)?;
+        // The requests that it queued up before may have used up its share.
+        self.senders.admit(sender)?;
+        let intake = Arc::clone(self);
+        let reading = tokio::task::spawn_blocking(move || {
+            let _reader = reader;
+            let body = compression.undo(body, &intake.limits).inspect_err(|refusal| {
+                if let Refusal::TooLarge(size) = refusal {
+                    intake.senders.charge(sender, 0, size.0);
+                }
+            })?;
+            intake.read(sender, signal, format, &body)
+        });
+        reading.await.map_err(|_| Refusal::Unreadable("the body could not be read".into()))?
+    }
+
+    fn read(&self, sender: Sender, signal: Signal, format: Format, body: &[u8]) -> Result<Export, Refusal> {
+        let (mut reader, mut items) = (Reader::new(&self.rules), 0);
+        let mut visit = |item: Item| {
+            items += u64::from(!matches!(item, Item::Resource(_) | Item::Scope(_)));
+            if reader.senders() <= MOST_ORIGINS {
+                reader.visit(item);
             }
+        };
+        let decoded = match format {
+            Format::Protobuf => otlp::protobuf::decode(signal, body, &mut visit),
+            Format::Json if body.is_empty() => Ok(()),
+            Format::Json => otlp::json::decode(body, &mut visit),
+        };
+        self.senders.charge(sender, items, body.len() as u64);
+        decoded?;
+        if reader.senders() > MOST_ORIGINS {
+            return Err(Refusal::TooManyRecords);
+        }
+        let mut export = reader.finish();
+        lock(&self.census).screen(&mut export, self.senders.service_of(sender), &self.limits);
+        Ok(export)
+    }
+
+    /// A request that the sender will retry has lost nothing yet, so it is counted apart.
+    async fn count(&self, sender: Sender, refusal: &Refusal) {
+        if refusal.retry_after_s().is_some() {
+            return self.store.health.defer(refusal.reason());
+        }
+        self.senders.charge(sender, 0, 0);
+        let mut export = Export::default();
+        export.skip(None, Skip::Request(refusal.reason()));
+        if self.queue.store(export).await.is_err() {
+            tracing::debug!(reason = refusal.reason(), "a refusal went uncounted");
         }
     }
 }

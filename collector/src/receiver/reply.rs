@@ -28,6 +28,28 @@ struct CountAndMessage {
     message: String,
 }
 
+/// The `details` of a `google.rpc.Status`, which protobuf lets follow its other fields.
+#[derive(Message)]
+struct Details {
+    #[prost(message, optional, tag = "3")]
+    retry_info: Option<Any>,
+}
+
+#[derive(Message)]
+struct Any {
+    #[prost(string, tag = "1")]
+    type_url: String,
+    #[prost(message, optional, tag = "2")]
+    value: Option<RetryInfo>,
+}
+
+#[derive(Message)]
+struct RetryInfo {
+    /// A duration's first field is its seconds.
+    #[prost(message, optional, tag = "1")]
+    retry_delay: Option<CountAndMessage>,
+}
+
 impl Accepted {
     pub fn encode(&self, format: Format) -> Vec<u8> {
         let partial = (self.rejected > 0)
@@ -53,7 +75,15 @@ impl Refusal {
     pub(super) fn encode(&self, format: Format) -> Vec<u8> {
         let status = CountAndMessage { number: self.codes().1 as i64, message: self.to_string() };
         match format {
-            Format::Protobuf => status.encode_to_vec(),
+            Format::Protobuf => {
+                let retry_info = self.retry_after_s().map(|seconds| Any {
+                    type_url: "type.googleapis.com/google.rpc.RetryInfo".into(),
+                    value: Some(RetryInfo {
+                        retry_delay: Some(CountAndMessage { number: seconds as i64, message: String::new() }),
+                    }),
+                });
+                [status.encode_to_vec(), Details { retry_info }.encode_to_vec()].concat()
+            }
             Format::Json => json!({"code": status.number, "message": status.message}).to_string().into(),
         }
     }

@@ -1,6 +1,6 @@
 //! How far the writer is ahead of the judge.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct State {
 
 impl Backlog {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        super::lock(&self.state)
     }
 
     pub fn state(&self) -> State {
@@ -38,8 +38,10 @@ impl Backlog {
         self.changed.notify_all();
     }
 
-    pub fn judged(&self, records: u64) {
-        self.lock().pending -= records;
+    /// A commit that reported a failure may have landed uncounted, so only the position can say that all is judged.
+    pub fn judged(&self, through: i64, records: u64) {
+        let mut state = self.lock();
+        state.pending = if through >= state.committed { 0 } else { state.pending.saturating_sub(records).max(1) };
     }
 
     pub fn stop(&self) {

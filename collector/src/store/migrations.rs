@@ -4,8 +4,11 @@ use duckdb::Connection;
 
 use super::Result;
 
-const MIGRATIONS: [&str; 2] =
-    [include_str!("../../../migrations/0001_observations.sql"), include_str!("../../../migrations/0002_imports.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("../../../migrations/0001_observations.sql"),
+    include_str!("../../../migrations/0002_imports.sql"),
+    include_str!("../../../migrations/0003_outbox.sql"),
+];
 
 pub const LATEST: usize = MIGRATIONS.len();
 

@@ -1,21 +1,30 @@
 //! The DuckDB file: opening it safely, writing observations and reading them back.
 
 mod backlog;
+pub mod file;
+mod health;
 mod migrations;
 pub mod observations;
+pub mod outbox;
 pub mod runs;
 mod writer;
 
 use std::fs;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 pub use backlog::{Backlog, State as BacklogState};
 use coroner_lifecycle::Id;
-use duckdb::{AccessMode, Config, Connection};
+use duckdb::{AccessMode, Connection};
+pub use health::{Fault, Health};
 pub use writer::{NotStored, Queue, Writer};
 
 pub const DATABASE_FILE: &str = "coroner.duckdb";
+const LARGEST_LOG: u64 = 16 << 20;
+/// New work waits this long at most for a reopening that a long query holds up.
+const LONGEST_LEASE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -27,6 +36,8 @@ pub enum StoreError {
     Newer { path: PathBuf, cause: String },
     #[error("cannot use {}: {cause}", .path.display())]
     Folder { path: PathBuf, cause: std::io::Error },
+    #[error("the database is busy or is being reopened; try again shortly")]
+    Unavailable,
     #[error("the database failed: {0}")]
     Database(#[from] duckdb::Error),
     #[error("stored facts could not be read: {0}")]
@@ -36,24 +47,122 @@ pub enum StoreError {
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 pub struct Store {
-    root: Mutex<Connection>,
+    folder: PathBuf,
+    /// In bytes, for the whole folder.
+    pub cap: Option<u64>,
+    /// None between a failed reopening and the next try.
+    instance: Mutex<Option<Arc<Mutex<Connection>>>>,
+    /// The origins that are known to be stored. Whoever holds this holds the writer back.
+    pub written_origins: Mutex<foldhash::HashSet<Id>>,
+    pub health: Health,
+}
+
+/// A connection that keeps the database from being reopened, so it is held for one piece of work only.
+pub struct Lease {
+    connection: Connection,
+    _instance: Arc<Mutex<Connection>>,
+}
+
+impl Deref for Lease {
+    type Target = Connection;
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl DerefMut for Lease {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.connection
+    }
+}
+
+/// No lock here guards anything that a panic could leave half done.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Store {
-    pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join(DATABASE_FILE);
-        if path.exists() {
-            inspect(&path)?;
-        } else {
-            create(folder, &path)?;
-        }
-        let connection = connect(&path, AccessMode::ReadWrite)?;
-        migrations::apply(&connection)?;
-        Ok(Self { root: Mutex::new(connection) })
+    pub fn open(folder: &Path, cap: Option<u64>) -> Result<Self> {
+        let folder = std::path::absolute(folder).map_err(|cause| StoreError::Folder { path: folder.into(), cause })?;
+        file::prepare(&folder)?;
+        let store = Self {
+            folder,
+            cap,
+            instance: Mutex::default(),
+            written_origins: Mutex::default(),
+            health: Health::default(),
+        };
+        let connection = store.connect(AccessMode::ReadWrite)?;
+        migrations::apply(&lock(&connection))?;
+        *lock(&store.instance) = Some(connection);
+        // What a kill left behind. It is ours to remove only now that the database is.
+        _ = fs::remove_dir_all(store.folder.join(file::SCRATCH));
+        Ok(store)
     }
 
-    pub fn connection(&self) -> Result<Connection> {
-        Ok(self.root.lock().unwrap_or_else(PoisonError::into_inner).try_clone()?)
+    fn connect(&self, mode: AccessMode) -> Result<Arc<Mutex<Connection>>> {
+        let largest_log = self.cap.map_or(LARGEST_LOG, |cap| LARGEST_LOG.min(cap / 16));
+        Ok(Arc::new(Mutex::new(file::open(&self.folder, mode, largest_log)?)))
+    }
+
+    pub fn connection(&self) -> Result<Lease> {
+        let instance = lock(&self.instance).clone().ok_or(StoreError::Unavailable)?;
+        let connection = lock(&instance).try_clone()?;
+        Ok(Lease { connection, _instance: instance })
+    }
+
+    /// DuckDB refuses all work after a failed checkpoint. Where writing is still impossible, reading may not be.
+    pub fn reopen(&self) -> Result<()> {
+        self.alone(|_| Ok(None))
+    }
+
+    /// DuckDB reuses the space of deleted rows, but only a copy gives it back.
+    pub fn compact(&self) -> Result<()> {
+        let scratch = self.scratch()?;
+        self.alone(|connection| {
+            let (connection, copy) =
+                (connection.ok_or(StoreError::Unavailable)?, scratch.path().join("compact.duckdb"));
+            // The old file's log must be empty before the new file takes its place.
+            connection.execute_batch("CHECKPOINT")?;
+            file::copy(connection, &copy)?;
+            Ok(Some(copy))
+        })
+    }
+
+    /// Waits for all leases to end, and reopens the database, or the file that `replacement` gives in its place.
+    fn alone(&self, replacement: impl FnOnce(Option<&Connection>) -> Result<Option<PathBuf>>) -> Result<()> {
+        let (mut instance, began) = (lock(&self.instance), Instant::now());
+        while instance.as_ref().is_some_and(|shared| Arc::strong_count(shared) > 1) {
+            if began.elapsed() > LONGEST_LEASE {
+                return Err(StoreError::Unavailable);
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let replacement = replacement(instance.as_deref().map(lock).as_deref())?;
+        *instance = None;
+        let replaced = replacement.map_or(Ok(()), |copy| {
+            fs::rename(copy, self.folder.join(DATABASE_FILE))?;
+            if cfg!(unix) { fs::File::open(&self.folder)?.sync_all() } else { Ok(()) }
+        });
+        *instance = Some(self.connect(AccessMode::ReadWrite).or_else(|_| self.connect(AccessMode::ReadOnly))?);
+        replaced.map_err(|cause| self.unusable(cause))
+    }
+
+    /// A folder that SQL may write to, which goes when it is dropped.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        let parent = self.folder.join(file::SCRATCH);
+        fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(parent)).map_err(|cause| self.unusable(cause))
+    }
+
+    pub fn unusable(&self, cause: std::io::Error) -> StoreError {
+        StoreError::Folder { path: self.folder.clone(), cause }
+    }
+
+    /// Of the database, and of its log.
+    pub fn sizes(&self) -> (u64, u64) {
+        let size =
+            |suffix| fs::metadata(self.folder.join(format!("{DATABASE_FILE}{suffix}"))).map_or(0, |file| file.len());
+        (size(""), size(".wal"))
     }
 
     /// Kept with the data, so that a machine has one hash for as long as the data lives.
@@ -73,60 +182,6 @@ impl Store {
     pub fn checkpoint(&self) -> Result<()> {
         Ok(self.connection()?.execute_batch("CHECKPOINT")?)
     }
-}
-
-/// Read-only, because a writable open replays the log into the file.
-fn inspect(path: &Path) -> Result<()> {
-    let connection = connect(path, AccessMode::ReadOnly)?;
-    let version = migrations::version(&connection)
-        .map_err(|error| StoreError::Damaged { path: path.into(), cause: first_line(&error) })?;
-    if version > migrations::LATEST {
-        let cause = format!("schema version {version}; this one knows up to {}", migrations::LATEST);
-        return Err(StoreError::Newer { path: path.into(), cause });
-    }
-    Ok(())
-}
-
-/// Built under another name, so that a kill at any moment leaves no half-made database.
-fn create(folder: &Path, path: &Path) -> Result<()> {
-    let unusable = |cause| StoreError::Folder { path: folder.into(), cause };
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder).map_err(unusable)?;
-    let workshop = tempfile::Builder::new().prefix("new-").tempdir_in(folder).map_err(unusable)?;
-    let draft = workshop.path().join(DATABASE_FILE);
-    let connection = connect(&draft, AccessMode::ReadWrite)?;
-    migrations::initialise(&connection)?;
-    connection.close().map_err(|(_, error)| error)?;
-    match tempfile::TempPath::try_from_path(draft).map_err(unusable)?.persist_noclobber(path) {
-        Err(lost) if lost.error.kind() != std::io::ErrorKind::AlreadyExists => Err(unusable(lost.error)),
-        _ => Ok(()),
-    }
-}
-
-fn connect(path: &Path, mode: AccessMode) -> Result<Connection> {
-    let config = Config::default()
-        .access_mode(mode)?
-        .enable_autoload_extension(false)?
-        .with("autoinstall_known_extensions", "false")?
-        .max_memory("1GB")?;
-    Connection::open_with_flags(path, config).map_err(|error| {
-        let (path, cause) = (path.to_owned(), first_line(&error));
-        if cause.contains("set lock") || cause.contains("used by another process") {
-            StoreError::Locked(path)
-        } else if cause.contains("newer version") || cause.contains("version number") {
-            StoreError::Newer { path, cause }
-        } else if cause.contains("Permission denied") {
-            StoreError::Folder { path, cause: std::io::ErrorKind::PermissionDenied.into() }
-        } else {
-            StoreError::Damaged { path, cause }
-        }
-    })
-}
-
-fn first_line(error: &duckdb::Error) -> String {
-    error.to_string().lines().next().unwrap_or_default().to_owned()
 }
 
 /// A subquery that gives the ids in one parameter made by [`id_list`].

@@ -4,14 +4,15 @@
 //! acknowledged record survives `kill -9`. It never reads: repeats are the judge's to remove.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use coroner_lifecycle::{Id, Text};
+use coroner_lifecycle::Text;
 use duckdb::{Connection, params};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::{Backlog, Result, Store, observations};
+use super::{Backlog, Fault, Result, Store, lock, observations};
 use crate::read::{Export, Skip};
 
 const MOST_QUEUED_EXPORTS: usize = 4096;
@@ -65,16 +66,15 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(store: &Store, backlog: &Arc<Backlog>) -> Result<Self> {
+    pub fn start(store: &Arc<Store>, backlog: &Arc<Backlog>) -> Self {
         let (jobs, inbox) = mpsc::channel(MOST_QUEUED_EXPORTS);
         let scribe = Scribe {
-            connection: store.connection()?,
+            store: Arc::clone(store),
             backlog: Arc::clone(backlog),
-            origins: Default::default(),
             skipped_rows: SKIPPED_ROWS_BETWEEN_MERGES,
         };
         let thread = std::thread::spawn(move || scribe.run(inbox));
-        Ok(Self { queue: Queue { jobs, room: Arc::new(Semaphore::new(MOST_QUEUED_RECORDS)) }, thread })
+        Self { queue: Queue { jobs, room: Arc::new(Semaphore::new(MOST_QUEUED_RECORDS)) }, thread }
     }
 
     pub fn queue(&self) -> Queue {
@@ -89,9 +89,8 @@ impl Writer {
 }
 
 struct Scribe {
-    connection: Connection,
+    store: Arc<Store>,
     backlog: Arc<Backlog>,
-    origins: foldhash::HashSet<Id>,
     skipped_rows: usize,
 }
 
@@ -101,13 +100,9 @@ impl Scribe {
         while inbox.blocking_recv_many(&mut group, MOST_QUEUED_EXPORTS) > 0 {
             let stopping = group.iter().any(Option::is_none);
             let jobs: Vec<Job> = group.drain(..).flatten().collect();
-            match self.commit(&jobs) {
+            if self.try_to_commit(&jobs) {
                 // A sender that has hung up needs no answer.
-                Ok(()) => jobs.into_iter().for_each(|job| _ = job.stored.send(())),
-                Err(error) => {
-                    tracing::error!(%error, "a write failed, and its senders were asked to retry");
-                    self.origins.clear();
-                }
+                jobs.into_iter().for_each(|job| _ = job.stored.send(()));
             }
             if stopping {
                 return;
@@ -115,14 +110,34 @@ impl Scribe {
         }
     }
 
+    fn try_to_commit(&mut self, jobs: &[Job]) -> bool {
+        let store = Arc::clone(&self.store);
+        if store.cap.is_some_and(|cap| Some(store.sizes()).is_some_and(|(file, log)| file + log >= cap - cap / 10)) {
+            store.health.failed(Fault::AtTheCap, "data arrives faster than it is deleted");
+            return false;
+        }
+        match catch_unwind(AssertUnwindSafe(|| self.commit(jobs))) {
+            Ok(Ok(())) => {
+                store.health.recovered();
+                return true;
+            }
+            Ok(Err(error)) => store.health.failed(Fault::of(&error), error),
+            Err(_) => store.health.failed(Fault::WriteFailed, "the writer panicked"),
+        }
+        lock(&store.written_origins).clear();
+        false
+    }
+
     fn commit(&mut self, jobs: &[Job]) -> Result<()> {
-        if self.origins.len() > MOST_REMEMBERED_ORIGINS {
-            self.origins.clear();
+        let mut origins = lock(&self.store.written_origins);
+        if origins.len() > MOST_REMEMBERED_ORIGINS {
+            origins.clear();
         }
         let batch = crate::now().0.max(self.backlog.state().committed + 1);
         let exports = || jobs.iter().map(|job| &job.export);
-        let transaction = self.connection.transaction()?;
-        let records = observations::append(&transaction, batch, exports(), &mut self.origins)?;
+        let mut connection = self.store.connection()?;
+        let transaction = connection.transaction()?;
+        let records = observations::append(&transaction, batch, exports(), &mut origins)?;
         self.skipped_rows += count_skipped(&transaction, batch, exports())?;
         if self.skipped_rows > SKIPPED_ROWS_BETWEEN_MERGES {
             merge_skipped(&transaction)?;

@@ -1,26 +1,28 @@
 //! The JSON API under `/api/v1`. Each route is declared once, for the router and for the OpenAPI document.
 
 mod catalogue;
+mod data;
 mod openapi;
 mod spreadsheet;
 
 use std::sync::Arc;
 
 use axum::Router;
+use axum::routing::{get, post};
 use coroner_collector::import::Imported;
-use coroner_collector::queries::{Dossier, Filter, SessionDetail, Snapshot, Split};
+use coroner_collector::queries::{Dossier, Filter, SessionDetail, Snapshot, Split, SqlResult};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::params;
-use crate::{App, bug_report};
+use crate::{App, bug_report, reports};
 use catalogue::Catalogue;
 pub use spreadsheet::inert;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(inline)]
-struct Items<T> {
+pub struct Items<T> {
     items: Vec<T>,
 }
 
@@ -59,13 +61,43 @@ pub fn routes() -> Router<Arc<App>> {
         ("get", "/bug-report/{id}"),
         "A report for upstream on a problem or a session, with pseudonyms",
         &[params::FILTERS, bug_report::PARAMETERS],
-        axum::routing::get(bug_report::download),
+        get(bug_report::download),
     );
     api.other::<Imported>(
         ("post", "/import"),
         "Stores the body: a host's log, an OTLP file or a call table",
         &[crate::upload::PARAMETERS],
-        axum::routing::post(crate::upload::file),
+        post(crate::upload::file),
+    );
+    api.other::<reports::Report>(
+        ("get", "/report"),
+        "What changed in a period. The default is the last 24 hours",
+        &[params::FILTERS, reports::PARAMETERS],
+        get(reports::current),
+    );
+    api.query("/messages", "The latest reports and alerts, with their deliveries", &[], |data, _| {
+        Ok(Items { items: data.messages()? })
+    });
+    api.other::<serde_json::Value>(
+        ("get", "/messages/{id}"),
+        "One report or alert, as it was written",
+        &[reports::PARAMETERS],
+        get(reports::stored),
+    );
+    api.other::<SqlResult>(("post", "/sql"), "Runs the body as a read-only query", &[], post(data::sql));
+    api.query("/export-days", "The days that a view has rows for", &[params::FILTERS, data::VIEW], data::days);
+    api.other::<()>(
+        ("get", "/export"),
+        "One day of a view, as a file",
+        &[params::FILTERS, data::VIEW, data::EXPORT],
+        get(data::export),
+    );
+    api.other::<()>(("post", "/backup"), "A copy of the whole database, as a file", &[], post(data::backup));
+    api.other::<data::Deleted>(
+        ("post", "/delete"),
+        "Deletes one service's or one machine's data",
+        &[data::DELETE],
+        post(data::delete),
     );
     api.finish()
 }

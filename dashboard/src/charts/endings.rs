@@ -12,7 +12,7 @@ use crate::words;
 
 /// As many as the palette keeps apart.
 const NAMED_REASONS: usize = 5;
-const MOST_TICKS: usize = 6;
+const MOST_TICKS: usize = 4;
 
 struct Series {
     name: String,

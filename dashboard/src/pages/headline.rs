@@ -71,12 +71,13 @@ fn owners(view: &View, summary: &Summary) -> Markup {
     };
     html! {
         @if owners.is_empty() { p { "Nobody's: no death has been found." } } @else {
+            p { small { "Deaths, and how many of them at high confidence" } }
             dl {
                 @for (owner, sure, deaths) in owners {
                     dt { (owner) }
                     dd {
                         (sessions_link(view, &[("death", "true"), ("reason", &reasons(owner))], words::counted(deaths, "death")))
-                        ", " (words::count(sure.get(&Confidence::High).copied().unwrap_or_default())) " with high confidence"
+                        " " small { (words::count(sure.get(&Confidence::High).copied().unwrap_or_default())) " high" }
                     }
                 }
             }

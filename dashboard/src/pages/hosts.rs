@@ -11,8 +11,8 @@ use crate::words;
 
 pub fn page(view: &View) -> Result<Markup, Failure> {
     let (data, filter) = (view.data, view.filter);
-    let (limits, reasons, comparisons) =
-        (data.host_limits(filter)?, data.reasons_by_host(filter)?, data.comparisons(filter)?);
+    let (limits, reasons, compared) =
+        (data.host_limits(filter)?, data.reasons_by_host(filter)?, data.hosts_compared(filter)?);
     Ok(html! {
         (heading(view, "Measured limits", "host-limits", &[]))
         @if limits.is_empty() {
@@ -25,7 +25,7 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
             (table("Reason codes by host", &["Host", "#Ended", "Reasons"], &html! { @for host in &reasons { (reasons_row(view, host)) } }))
         }
         (heading(view, "Hosts compared", "comparisons", &[("table", "clients")]))
-        (releases::groups(view, "Host", "client", &comparisons.clients))
+        (releases::groups(view, "Host", "client", &compared))
     })
 }
 

@@ -41,12 +41,12 @@ pub fn page(view: &View, title: &str, content: &Markup) -> Result<Markup, Failur
 }
 
 fn state(view: &View) -> Markup {
-    let status = view.status;
+    let (status, deferred) = (view.status, view.status.deferred.values().sum::<u64>());
     html! {
         @if view.site.simulated { strong { "This fleet is simulated" } }
         @if let Some(fault) = &status.fault { strong.alarm role="alert" { (fault) } }
         @if status.unexplained.total > 0 { a href=(view.params.link("/sessions", &[("reason", "unknown")])) { (words::share(status.unexplained)) " of endings unexplained" } }
-        a.alarm[status.refused > 0] href=(view.params.link("/setup", &[])) { (words::count(status.refused)) " refused" }
+        a.alarm[status.refused > 0] href=(view.params.link("/setup", &[])) { (words::count(status.refused)) " refused" @if deferred > 0 { ", " (words::count(deferred)) " deferred" } }
         span { @match status.last_export_at { Some(at) => { "Last export " (words::time(at)) }, None => "No export yet" } }
         @if status.pending > 0 { span { (words::counted(status.pending, "record")) " still being judged" } }
     }
@@ -60,7 +60,9 @@ fn glossary(content: &str) -> Markup {
     let shown: Vec<_> = reasons
         .chain(findings)
         .chain(bases)
-        .filter(|(_, meaning)| content.contains(&format!("title=\"{meaning}\"")))
+        .filter(|(_, meaning)| {
+            content.contains(&format!("title=\"{meaning}\"")) && !content.contains(&format!(">{meaning}<"))
+        })
         .collect();
     html! {
         @if !shown.is_empty() {

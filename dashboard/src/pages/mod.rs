@@ -9,6 +9,7 @@ mod layout;
 mod overview;
 mod problem;
 mod releases;
+mod reports;
 mod respawns;
 mod session;
 mod sessions;
@@ -42,7 +43,7 @@ struct View<'a> {
 
 type Draw = fn(&View) -> Result<Markup, Failure>;
 
-const PAGES: [(&str, &str, Draw); 9] = [
+const PAGES: [(&str, &str, Draw); 10] = [
     ("/", "Overview", overview::page),
     ("/early-deaths", "Early deaths", early_deaths::page),
     ("/respawns", "Respawns", respawns::page),
@@ -50,6 +51,7 @@ const PAGES: [(&str, &str, Draw); 9] = [
     ("/hosts", "Hosts", hosts::page),
     ("/releases", "Releases", releases::page),
     ("/sessions", "Sessions", sessions::page),
+    ("/reports", "Reports", reports::page),
     ("/import", "Import", import::page),
     ("/setup", "Set-up", setup::page),
 ];

@@ -11,14 +11,13 @@ use crate::failure::Failure;
 use crate::words;
 
 pub fn page(view: &View) -> Result<Markup, Failure> {
-    let comparisons = view.data.comparisons(view.filter)?;
     Ok(html! {
         p.lead { "Each release is compared with the one before it, only under the same hosts and at the same level of telemetry. \
                   So a change in who uses it, or in how much it reports, is not taken for a change in quality." }
         (heading(view, "Your releases", "comparisons", &[("table", "versions")]))
-        (groups(view, "Version", "version", &comparisons.versions))
+        (groups(view, "Version", "version", &view.data.releases(view.filter)?))
         (heading(view, "The hosts' releases", "comparisons", &[("table", "client_versions")]))
-        (groups(view, "Host version", "client_version", &comparisons.client_versions))
+        (groups(view, "Host version", "client_version", &view.data.host_releases(view.filter)?))
     })
 }
 

@@ -67,20 +67,20 @@ pub fn list(label: &str, items: &[SessionItem], current: Option<Id>) -> Markup {
         @for item in items {
             tr.current[current == Some(item.id)] {
                 td { a href={ "/sessions/" (item.id) } { (words::time(item.started_at)) } }
+                td { (ending(item)) }
                 td.name { (item.service) " " small { (item.version.as_deref().unwrap_or_default()) } }
                 td.name { (words::or_dash(item.client.as_ref())) }
                 td.number { (item.last_seen_at.0 - item.started_at.0) }
                 td.number { (words::count(item.calls)) }
                 td.number { (words::count(item.errors)) }
                 td { (item.last_tool.as_deref().unwrap_or_default()) @if let Some(size) = item.last_reply_bytes { " " small.pair { (Bytes(size)) } } }
-                td { (ending(item)) }
                 td { @for finding in &item.findings { (words::finding(*finding)) " " } }
             }
         }
     };
     table(
         label,
-        &["Started", "Service", "Host", "#Seen for", "#Calls", "#Errors", "Last call", "Ending", "Findings"],
+        &["Started", "Ending", "Service", "Host", "#Seen for", "#Calls", "#Errors", "Last call", "Findings"],
         &rows,
     )
 }

@@ -74,6 +74,10 @@ pub fn skipped(view: &View) -> Markup {
         }
     };
     html! {
+        @if !view.status.deferred.is_empty() {
+            h2 { "Asked to try again, since the collector started" }
+            ul { @for (reason, count) in &view.status.deferred { li { (words::count(*count)) " × " (reason) } } }
+        }
         @if !view.status.skipped.is_empty() {
             (heading(view, "What could not be read as MCP", "status", &[]))
             (table("What could not be read as MCP", &["What arrived", "Service", "Outcome", "#Count"], &rows))

@@ -2,12 +2,14 @@
 
 mod comparison;
 mod early_deaths;
+mod gate;
 mod last_calls;
 mod rate;
 mod survival;
 
 pub use comparison::{Change, Difference, Tally, compare};
 pub use early_deaths::{CallCount, EarlyDeathRow, EarlyDeaths, Pattern};
+pub use gate::{Gate, GateEvidence, GateOutcome};
 pub use last_calls::{LastShare, last_shares};
 pub use rate::Rate;
 pub use survival::{Exits, SurvivalPoint, kaplan_meier};

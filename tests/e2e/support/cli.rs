@@ -46,3 +46,10 @@ impl Coroner {
         succeeds(self.cli("import").arg(file).args(flags))
     }
 }
+
+/// A self-signed certificate for 127.0.0.1, as certificate.pem and key.pem.
+pub fn make_certificate(folder: &Path) {
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out certificate.pem -subj /CN=test";
+    let extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    succeeds(Command::new("openssl").current_dir(folder).args(request.split(' ')).args(extensions.split(' ')));
+}

@@ -21,6 +21,7 @@ pub struct Coroner {
     pub grpc: String,
     pub http: String,
     pub ui: String,
+    pub token: Option<String>,
 }
 
 pub struct Reply {
@@ -33,7 +34,15 @@ impl Reply {
     pub fn of(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Self {
         let mut response = response.unwrap();
         let media_type = response.body().mime_type().unwrap_or_default().to_owned();
-        Self { status: response.status().as_u16(), media_type, body: response.body_mut().read_to_vec().unwrap() }
+        Self {
+            status: response.status().as_u16(),
+            media_type,
+            body: response.body_mut().with_config().limit(1 << 30).read_to_vec().unwrap(),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into()
     }
 
     pub fn json(&self) -> Value {
@@ -87,12 +96,29 @@ impl Coroner {
         Self::run(command("serve").arg("--data").arg(folder.path().join("data")).args(options), folder.clone())
     }
 
+    /// With settings from the environment, such as `CORONER_LIMITS__TOOLS`.
+    pub fn start_with_env(variables: &[(&str, &str)]) -> Self {
+        let folder = Arc::new(TempDir::new().unwrap());
+        Self::run(
+            command("serve").arg("--data").arg(folder.path().join("data")).envs(variables.iter().copied()),
+            folder.clone(),
+        )
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn run(command: &mut Command, folder: Arc<TempDir>) -> Self {
+        let token = command
+            .get_envs()
+            .find(|(name, _)| *name == "CORONER_TOKEN")
+            .and_then(|(_, token)| Some(token?.to_str()?.to_owned()));
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut output = BufReader::new(process.stdout.take().unwrap());
         let mut address =
             || (&mut output).lines().next().expect("coroner starts").unwrap().rsplit(' ').next().unwrap().to_owned();
-        Self { grpc: address(), http: address(), ui: address(), process, output, folder }
+        Self { grpc: address(), http: address(), ui: address(), token, process, output, folder }
     }
 
     pub fn stop(mut self, signal: Signal) -> Arc<TempDir> {
@@ -109,7 +135,13 @@ impl Coroner {
     }
 
     pub fn fetch(&self, path: &str) -> Reply {
-        Reply::of(agent().get(format!("{}{path}", self.ui)).call())
+        let request = agent().get(format!("{}{path}", self.ui));
+        Reply::of(
+            self.token
+                .iter()
+                .fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
+                .call(),
+        )
     }
 
     /// Once everything acknowledged has been judged.

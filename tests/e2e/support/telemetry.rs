@@ -103,6 +103,15 @@ impl Emitter {
         self
     }
 
+    /// After it has worked, with nothing asking it to stop.
+    pub fn crash(self, at: f64) -> Self {
+        self.event("coroner.end", at, json!({"coroner.exit.signal": "SIGSEGV"}))
+    }
+
+    pub fn quit(self, at: f64) -> Self {
+        self.event("coroner.end", at, json!({"coroner.reason": "clean_shutdown"}))
+    }
+
     pub fn metrics(mut self, at: f64) -> Self {
         self.metric_exports.push(at);
         self

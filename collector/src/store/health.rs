@@ -1,0 +1,74 @@
+//! Whether the store can be written to, and how often senders were asked to come back.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::{StoreError, lock};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    DiskFull,
+    AtTheCap,
+    WriteFailed,
+}
+
+#[derive(Default)]
+pub struct Health {
+    fault: Mutex<Option<(Fault, Instant)>>,
+    /// In memory, since a collector that is overloaded or cannot write could not store them.
+    deferred: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+impl Fault {
+    pub fn of(error: &StoreError) -> Self {
+        let text = error.to_string();
+        let is_full = ["No space left", "quota exceeded", "File too large", "not enough space"]
+            .iter()
+            .any(|words| text.contains(words));
+        if is_full { Self::DiskFull } else { Self::WriteFailed }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::DiskFull => "The disk is full. Senders are asked to retry, and ingest resumes once there is room.",
+            Self::AtTheCap => {
+                "The data folder is at its cap. Senders are asked to retry while the oldest data is deleted."
+            }
+            Self::WriteFailed => {
+                "The database cannot be written to. Senders are asked to retry. The log has the cause."
+            }
+        }
+    }
+}
+
+impl Health {
+    /// With how long ago it last struck.
+    pub fn fault(&self) -> Option<(Fault, Duration)> {
+        lock(&self.fault).map(|(fault, at)| (fault, at.elapsed()))
+    }
+
+    /// Only the first of a run of failures is logged. The later ones are its echoes, so they keep its cause.
+    pub fn failed(&self, fault: Fault, cause: impl std::fmt::Display) {
+        let mut known = lock(&self.fault);
+        if known.is_none() {
+            tracing::error!(%cause, "{}", fault.words());
+        }
+        let earlier = known.map(|(fault, _)| fault).filter(|_| fault == Fault::WriteFailed);
+        *known = Some((earlier.unwrap_or(fault), Instant::now()));
+    }
+
+    pub fn recovered(&self) {
+        if lock(&self.fault).take().is_some() {
+            tracing::warn!("The database can be written to again.");
+        }
+    }
+
+    pub fn defer(&self, reason: &'static str) {
+        *lock(&self.deferred).entry(reason).or_default() += 1;
+    }
+
+    pub fn deferred(&self) -> BTreeMap<&'static str, u64> {
+        lock(&self.deferred).clone()
+    }
+}

@@ -1,0 +1,140 @@
+//! Keeps the store within its retention and its cap, brings it back after a failed write, and copies or deletes on request.
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use coroner_lifecycle::{Lapse, Time};
+use serde::Deserialize;
+
+use crate::judge::{Doomed, Eraser};
+use crate::now;
+use crate::read::Rules;
+use crate::store::{Backlog, Fault, Result, Store, StoreError, file};
+
+const ROUND: Duration = Duration::from_secs(1);
+const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
+/// A small write can succeed where senders' would not, so alone it ends a fault only after this long.
+const FAULT_LINGERS: Duration = Duration::from_secs(10);
+/// As shares of the cap: where deleting begins, what it leaves, and where the file is rewritten. The writer stops at 0.9.
+const FULL: f64 = 0.7;
+const AFTER_DELETING: f64 = 0.45;
+const OVERGROWN: f64 = 0.82;
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(with = "humantime_serde")]
+    pub keep: Duration,
+    pub max_size: Option<ByteSize>,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { keep: Duration::from_secs(90 * 86_400), max_size: None }
+    }
+}
+
+#[derive(Clone)]
+pub struct Upkeep {
+    pub(crate) store: Arc<Store>,
+    pub(crate) eraser: Eraser,
+    pub(crate) rules: Arc<Rules>,
+}
+
+impl Upkeep {
+    pub(crate) fn run(&self, backlog: &Backlog, keep: Duration) {
+        let mut sweep_at = Instant::now();
+        while !backlog.state().stopping {
+            let mut round = || {
+                self.heal()?;
+                if Instant::now() >= sweep_at {
+                    let keep_for = Lapse::from(keep);
+                    self.eraser
+                        .erase(&Doomed::ReceivedBefore { at: now() - keep_for, grace: Lapse(keep_for.0 / 10) })?;
+                    sweep_at = Instant::now() + (keep / 10).min(LONGEST_BETWEEN_SWEEPS);
+                }
+                self.store.cap.map_or(Ok(()), |cap| self.stay_under(cap as f64))
+            };
+            if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(&mut round)) {
+                tracing::debug!(%error, "upkeep will try again");
+            }
+            backlog.pause(ROUND);
+        }
+    }
+
+    fn heal(&self) -> Result<()> {
+        let Some((fault, since)) = self.store.health.fault() else { return Ok(()) };
+        let write = || -> Result<()> { Ok(self.store.connection()?.execute_batch("UPDATE secrets SET name = name")?) };
+        if let Err(error) = write() {
+            self.store.health.failed(Fault::of(&error), &error);
+            // A plain failure to write leaves the database usable, and reopening it would only make it read-only.
+            if Fault::of(&error) != Fault::DiskFull || error.to_string().contains("FATAL") {
+                self.store.reopen()?;
+            }
+        } else if since > FAULT_LINGERS || (fault == Fault::AtTheCap && since > 2 * ROUND) {
+            self.store.health.recovered();
+        }
+        Ok(())
+    }
+
+    fn stay_under(&self, cap: f64) -> Result<()> {
+        let on_disk = || Some(self.store.sizes()).map_or(0.0, |(file, log)| (file + log) as f64);
+        if on_disk() <= FULL * cap {
+            return Ok(());
+        }
+        if self.in_use()? > FULL * cap || on_disk() > OVERGROWN * cap {
+            self.store.checkpoint()?;
+            self.delete_oldest(1.0 - AFTER_DELETING * cap / self.in_use()?)?;
+            self.store.checkpoint()?;
+        }
+        if on_disk() > OVERGROWN * cap || self.in_use()? > FULL * cap {
+            self.store.compact()?;
+        }
+        Ok(())
+    }
+
+    fn in_use(&self) -> Result<f64> {
+        let sql = "SELECT (used_blocks * block_size)::DOUBLE FROM pragma_database_size() WHERE database_name = current_database()";
+        Ok(self.store.connection()?.query_row(sql, [], |row| row.get(0))?)
+    }
+
+    fn delete_oldest(&self, share: f64) -> Result<()> {
+        let sql = "SELECT min(batch), min(batch) FILTER (so_far >= ? * total) + 1
+                   FROM (SELECT batch, sum(count(*)) OVER (ORDER BY batch) AS so_far, sum(count(*)) OVER () AS total FROM observations GROUP BY batch)";
+        let span: (Option<i64>, Option<i64>) =
+            self.store.connection()?.query_row(sql, [share], |row| row.try_into())?;
+        if let (Some(oldest), Some(cut), true) = (span.0, span.1, share > 0.0) {
+            let deleted =
+                self.eraser.erase(&Doomed::ReceivedBefore { at: Time(cut), grace: Lapse((cut - oldest) / 10) })?;
+            tracing::info!(deleted, "the oldest records were deleted to stay under the cap");
+        }
+        Ok(())
+    }
+
+    /// A whole database, in a file that has no name any more.
+    pub fn backup(&self) -> Result<File> {
+        let scratch = self.store.scratch()?;
+        let copy = scratch.path().join("backup.duckdb");
+        file::copy(&*self.store.connection()?, &copy)?;
+        File::open(copy).map_err(|cause| self.store.unusable(cause))
+    }
+
+    pub fn delete_service(&self, service: &str) -> Result<u64> {
+        self.delete(&Doomed::Service(service.into()))
+    }
+
+    /// By its `host.id` or `host.name`, or by the hash that the dashboard shows.
+    pub fn delete_machine(&self, machine: &str) -> Result<u64> {
+        self.delete(&Doomed::Machine(self.rules.machine(machine).into_iter().chain(machine.parse().ok()).collect()))
+    }
+
+    /// The file is rewritten, since deleted rows would linger in its free space.
+    fn delete(&self, doomed: &Doomed) -> std::result::Result<u64, StoreError> {
+        let deleted = self.eraser.erase(doomed)?;
+        self.store.compact()?;
+        Ok(deleted)
+    }
+}

@@ -1,0 +1,84 @@
+//! The data itself: SQL, exports, backups and deletion. Each is long work, so they take turns.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::CONTENT_LENGTH;
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use coroner_collector::queries::{ExportFormat, Snapshot, SqlError, SqlResult, View};
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio_util::io::ReaderStream;
+
+use super::Items;
+use crate::App;
+use crate::failure::Failure;
+use crate::params::{Parameters, Params};
+
+pub const VIEW: Parameters = &[("view", "`sessions`, `calls` or `findings`")];
+pub const EXPORT: Parameters = &[("day", "A day in UTC, such as 2026-01-31"), ("format", "`parquet` or `csv`")];
+pub const DELETE: Parameters =
+    &[("service", "A service's name"), ("machine", "A machine's host.id or host.name, or its hash")];
+
+#[derive(Serialize, JsonSchema)]
+pub struct Day {
+    day: String,
+    /// Of calls, or else of sessions.
+    count: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Deleted {
+    records: u64,
+}
+
+pub async fn sql(State(app): State<Arc<App>>, query: String) -> Result<Json<SqlResult>, Failure> {
+    app.in_turn(move |app| app.queries.sql(&query)).await?.map(Json).map_err(|error| match error {
+        SqlError::Query(message) => Failure { status: StatusCode::BAD_REQUEST, message },
+        SqlError::Store(error) => error.into(),
+    })
+}
+
+fn view(params: &Params) -> Result<View, Failure> {
+    Ok(params.parse("view", "sessions, calls or findings", View::from_code)?.unwrap_or(View::Sessions))
+}
+
+pub fn days(data: &Snapshot, params: &Params) -> Result<Items<Day>, Failure> {
+    let days = data.export_days(view(params)?, &params.filter()?)?;
+    Ok(Items { items: days.into_iter().map(|(day, count)| Day { day: day.to_string(), count }).collect() })
+}
+
+pub async fn export(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, Failure> {
+    let (params, a_day) = (Params::of(&uri), "a day such as 2026-01-31");
+    let (view, filter) = (view(&params)?, params.filter()?);
+    let day = params.parse("day", a_day, |day| day.parse().ok())?.ok_or_else(|| Failure::parameter("day", a_day))?;
+    let format = params.parse("format", "parquet or csv", ExportFormat::from_code)?.unwrap_or(ExportFormat::Parquet);
+    let file = app.in_turn(move |app| app.queries.snapshot()?.export(view, &filter, day, format)).await??;
+    stream(&format!("{view}-{day}.{format}"), file)
+}
+
+pub async fn backup(State(app): State<Arc<App>>) -> Result<Response, Failure> {
+    stream(coroner_collector::DATABASE_FILE, app.in_turn(|app| app.upkeep.backup()).await??)
+}
+
+/// With its length, so that a download that breaks off is known to have.
+fn stream(name: &str, file: File) -> Result<Response, Failure> {
+    let length = file.metadata().map_err(Failure::internal)?.len();
+    let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18));
+    Ok(([(CONTENT_LENGTH, length)], crate::attachment(name, "application/octet-stream", body)).into_response())
+}
+
+pub async fn delete(State(app): State<Arc<App>>, uri: Uri) -> Result<Json<Deleted>, Failure> {
+    let params = Params::of(&uri);
+    // A filter that was ignored would delete more than was meant.
+    let work = move |app: &App| match params.all().collect::<Vec<_>>()[..] {
+        [("service", service)] => Ok(app.upkeep.delete_service(service)?),
+        [("machine", machine)] => Ok(app.upkeep.delete_machine(machine)?),
+        _ => Err(Failure::parameter("service", "given alone, or else `machine`")),
+    };
+    Ok(Json(Deleted { records: app.in_turn(work).await?? }))
+}

@@ -1,0 +1,83 @@
+//! `/healthz`, `/readyz` and Prometheus's `/metrics`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use coroner_collector::queries::{Filter, Snapshot};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use crate::App;
+use crate::failure::Failure;
+
+/// The values are all this program's own words, so none needs escaping.
+type Label = [(&'static str, &'static str); 1];
+
+pub fn routes() -> Router<Arc<App>> {
+    let ready = async |State(app): State<Arc<App>>| {
+        app.queries.fault().map_or((StatusCode::OK, "ready"), |fault| (StatusCode::SERVICE_UNAVAILABLE, fault))
+    };
+    let scrape = async |State(app): State<Arc<App>>| {
+        let text = app.read(|data, _| metrics(data)).await;
+        text.map(|text| {
+            ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
+        })
+    };
+    Router::new().route("/healthz", get("ok")).route("/readyz", get(ready)).route("/metrics", get(scrape))
+}
+
+/// What is stored is a gauge, since retention lowers it.
+fn metrics(data: &Snapshot) -> Result<String, Failure> {
+    let (status, summary) = (data.status(&Filter::default())?, data.summary(&Filter::default())?);
+    let deliveries = data.messages()?.into_iter().flat_map(|message| message.deliveries);
+    let mut registry = Registry::with_prefix("coroner");
+    for (name, help, value) in [
+        ("calls", "Calls stored", status.calls),
+        ("sessions", "Sessions stored", status.sessions),
+        ("open_sessions", "Sessions that have not ended", summary.open),
+        ("deaths", "Sessions that died", summary.deaths),
+        ("refused", "Records and requests that were turned away for good", status.refused),
+        ("pending", "Records that are stored and not yet judged", status.pending),
+        ("writable", "1 unless the database cannot be written to", status.fault.is_none().into()),
+        ("database_bytes", "The size of the database and its log", status.database_bytes),
+        (
+            "last_export_timestamp_seconds",
+            "When the last judged record arrived",
+            status.last_export_at.map_or(0, |at| at.0.0 as u64 / 1_000_000),
+        ),
+        (
+            "failed_deliveries",
+            "Recent messages that have not reached a destination",
+            deliveries.filter(|sent| sent.error.is_some() && sent.delivered_at.is_none()).count() as u64,
+        ),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    let (endings, findings) = (Family::<Label, Gauge>::default(), Family::<Label, Gauge>::default());
+    summary
+        .reasons
+        .iter()
+        .for_each(|(reason, count)| _ = endings.get_or_create(&[("reason", reason.code())]).set(*count as i64));
+    summary
+        .findings
+        .iter()
+        .for_each(|(code, count)| _ = findings.get_or_create(&[("finding", code.code())]).set(*count as i64));
+    let deferred = Family::<Label, Counter>::default();
+    status
+        .deferred
+        .iter()
+        .for_each(|(reason, count)| _ = deferred.get_or_create(&[("reason", *reason)]).inc_by(*count));
+    registry.register("endings", "Ended sessions by reason", endings);
+    registry.register("findings", "Sessions by finding", findings);
+    registry.register("deferred", "Requests and connections that were asked to come back later", deferred);
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Failure::internal)?;
+    Ok(text)
+}

@@ -1,0 +1,132 @@
+//! What an alert finds wrong at one moment. It starts when a concern appears, and clears when that is gone.
+
+use std::collections::BTreeMap;
+
+use coroner_collector::StoreError;
+use coroner_collector::queries::{SessionSearch, Snapshot, Stamp};
+use coroner_lifecycle::stats::Change;
+use coroner_lifecycle::{Confidence, FindingCode, Lapse, Time};
+
+use super::config::Trigger;
+use super::{Alert, text};
+use crate::words;
+
+/// For each trigger. Anyone can send data, so anyone could otherwise flood a channel.
+const MOST_RAISED: usize = 20;
+const MOST_WEDGED: usize = 1000;
+
+pub struct Concern {
+    pub trigger: Trigger,
+    pub key: String,
+    pub subject: String,
+    pub detail: String,
+}
+
+pub struct Moment<'a> {
+    pub data: &'a Snapshot,
+    pub now: Time,
+    pub listening_since: Time,
+    /// Subjects by key.
+    pub raised: &'a BTreeMap<String, String>,
+}
+
+type Concerns = Result<Vec<Concern>, StoreError>;
+
+impl Concern {
+    fn new(trigger: Trigger, about: impl std::fmt::Display, subject: String, detail: String) -> Self {
+        Self { trigger, key: format!("{trigger}:{about}"), subject, detail }
+    }
+}
+
+impl Moment<'_> {
+    fn is_raised(&self, concern: &Concern) -> bool {
+        self.raised.contains_key(&concern.key)
+    }
+}
+
+impl Alert {
+    pub(super) fn concerns(&self, moment: &Moment) -> Concerns {
+        let mut all = Vec::new();
+        for trigger in Trigger::ALL.iter().filter(|trigger| self.on.contains(trigger)) {
+            let mut found = match trigger {
+                Trigger::NewProblem => self.new_problems(moment)?,
+                Trigger::WorseRelease => self.worse_releases(moment)?,
+                Trigger::Wedged => self.wedged(moment)?,
+                Trigger::TelemetryStopped => self.stopped(moment)?,
+            };
+            found.sort_by_key(|concern| !moment.is_raised(concern));
+            all.extend(found.into_iter().take(MOST_RAISED));
+        }
+        Ok(all)
+    }
+
+    fn new_problems(&self, moment: &Moment) -> Concerns {
+        let (filter, lately) = (self.filter.filter(), moment.now - Lapse::from(self.quiet_for));
+        let known = moment.data.problems(&filter)?;
+        let recent = moment.data.problems(&filter.during(Some(lately), None))?.into_iter().filter_map(|problem| {
+            let concern = Concern::new(
+                Trigger::NewProblem,
+                problem.id,
+                format!("New problem: {}", text::name(&problem)),
+                text::problem(&problem),
+            );
+            let is_new = known.iter().any(|known| known.id == problem.id && known.first_seen_at.0 >= lately);
+            (moment.is_raised(&concern) || (is_new && problem.confidence > Some(Confidence::Low))).then_some(concern)
+        });
+        Ok(recent.collect())
+    }
+
+    /// It takes less to stay raised than to be raised, so that a verdict on the edge does not flap.
+    fn worse_releases(&self, moment: &Moment) -> Concerns {
+        let worse = moment.data.latest_releases(&self.filter.filter())?.into_iter().filter_map(|release| {
+            let (overall, name) = (release.overall?, format!("{} of {}", release.name, release.service));
+            let concern = Concern::new(
+                Trigger::WorseRelease,
+                &name,
+                format!("Release {name} is worse"),
+                text::release(&release)?,
+            );
+            (overall.verdict == Change::Worse || (moment.is_raised(&concern) && overall.low > Some(0.0)))
+                .then_some(concern)
+        });
+        Ok(worse.collect())
+    }
+
+    fn wedged(&self, moment: &Moment) -> Concerns {
+        let search = SessionSearch {
+            findings: vec![FindingCode::Wedged],
+            open: Some(true),
+            limit: MOST_WEDGED,
+            ..SessionSearch::default()
+        };
+        let mut sessions = moment.data.sessions(&self.filter.filter(), &search)?.items;
+        sessions.sort_by(|a, b| a.service.cmp(&b.service));
+        let concerns = sessions.chunk_by(|a, b| a.service == b.service).map(|wedged| {
+            let (service, code) = (&wedged[0].service, FindingCode::Wedged);
+            let detail = format!(
+                "{} It shows in {} still running, such as {}. {}",
+                code.meaning(),
+                words::counted(wedged.len() as u64, "session"),
+                wedged[0].id,
+                code.advice()
+            );
+            Concern::new(Trigger::Wedged, service, format!("A server of {service} is wedged"), detail)
+        });
+        Ok(concerns.collect())
+    }
+
+    /// While this collector was down it could hear nothing, so that time does not count.
+    fn stopped(&self, moment: &Moment) -> Concerns {
+        let lately = moment.now - Lapse::from(self.quiet_for);
+        let quiet =
+            moment.data.last_heard(&self.filter.filter(), moment.now)?.into_iter().filter(|(_, at)| *at < lately);
+        let concerns = quiet.map(|(service, at)| {
+            let detail = format!(
+                "Nothing has arrived since {}. Check the endpoint and the ingest key in the latest release.",
+                words::minute(Stamp(at))
+            );
+            Concern::new(Trigger::TelemetryStopped, &service, format!("Telemetry from {service} has stopped"), detail)
+        });
+        Ok(concerns.filter(|concern| moment.listening_since < lately || moment.is_raised(concern)).collect())
+    }
+}

@@ -1,0 +1,101 @@
+//! SMTP.
+
+use std::path::PathBuf;
+
+use coroner_collector::Message;
+use lettre::message::header::ContentType;
+use lettre::message::{Attachment, Mailbox, MultiPart, SinglePart};
+use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
+use lettre::{SmtpTransport, Transport};
+use serde::Deserialize;
+
+use super::PATIENCE;
+use crate::secret::Secret;
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mail {
+    host: String,
+    port: Option<u16>,
+    #[serde(default)]
+    security: Security,
+    /// A certificate to trust besides the system's, in PEM.
+    ca_file: Option<PathBuf>,
+    username: Option<String>,
+    password: Option<Secret>,
+    from: Mailbox,
+    to: Vec<Mailbox>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Security {
+    #[default]
+    Starttls,
+    Tls,
+    None,
+}
+
+impl Mail {
+    pub fn transport(&self) -> Result<SmtpTransport, String> {
+        let (port, tls) = match self.security {
+            Security::Starttls => (587, Tls::Required(self.tls()?)),
+            Security::Tls => (465, Tls::Wrapper(self.tls()?)),
+            Security::None => (25, Tls::None),
+        };
+        let transport = SmtpTransport::builder_dangerous(&self.host)
+            .port(self.port.unwrap_or(port))
+            .tls(tls)
+            .timeout(Some(PATIENCE));
+        match (&self.username, &self.password) {
+            _ if self.to.is_empty() => Err("`to` names nobody".into()),
+            (Some(_), Some(_)) if self.security == Security::None => {
+                Err("a password is not sent without TLS; set `security` to starttls or tls".into())
+            }
+            (Some(name), Some(password)) => {
+                Ok(transport.credentials(Credentials::new(name.clone(), password.reveal()?)).build())
+            }
+            (None, None) => Ok(transport.build()),
+            _ => Err("`username` and `password` go together".into()),
+        }
+    }
+
+    fn tls(&self) -> Result<TlsParameters, String> {
+        let mut parameters = TlsParameters::builder(self.host.clone());
+        if let Some(path) = &self.ca_file {
+            let pem = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            parameters =
+                parameters.add_root_certificate(Certificate::from_pem(&pem).map_err(|error| error.to_string())?);
+        }
+        parameters.build().map_err(|error| error.to_string())
+    }
+
+    pub fn send(&self, message: &Message) -> Result<(), String> {
+        // The same id on a retry lets a mailbox drop a message that did arrive the first time.
+        let id = format!("<{}.{}@{}>", message.id, message.name, self.from.email.domain());
+        let head = lettre::Message::builder().from(self.from.clone()).subject(&message.subject).message_id(Some(id));
+        let head = self.to.iter().cloned().fold(head, |head, to| head.to(to));
+        let text = || SinglePart::plain(message.markdown.clone());
+        let mail = match message.format.as_str() {
+            "html" => head.multipart(
+                MultiPart::alternative().singlepart(text()).singlepart(SinglePart::html(message.html.clone())),
+            ),
+            "json" => {
+                let media_type = ContentType::parse("application/json").expect("it is a media type");
+                head.multipart(
+                    MultiPart::mixed()
+                        .singlepart(text())
+                        .singlepart(Attachment::new(super::file_name(message)).body(message.json.clone(), media_type)),
+                )
+            }
+            _ => head.singlepart(text()),
+        };
+        let sent = self.transport()?.send(&mail.map_err(|error| error.to_string())?);
+        // A server's answer may quote what it was sent.
+        let password = self.password.as_ref().and_then(|password| password.reveal().ok());
+        sent.map(drop).map_err(|error| {
+            password.iter().fold(error.to_string(), |text, password| text.replace(password, "(password)"))
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! Hands one message to one destination. An error is shown and logged, so it never holds a secret.
+
+mod mail;
+mod slack;
+mod webhook;
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use coroner_collector::Message;
+use coroner_collector::queries::Stamp;
+use coroner_lifecycle::Time;
+pub use mail::Mail;
+pub use slack::slack_message;
+pub use webhook::Webhook;
+
+use super::Destination;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+impl Destination {
+    pub(super) fn send(&self, message: &Message) -> Result<(), String> {
+        match self {
+            Self::Folder { path } => {
+                save(path, message).map_err(|error| format!("cannot write to {}: {error}", path.display()))
+            }
+            Self::Smtp(mail) => mail.send(message),
+            Self::Webhook { url, secret } => Webhook::signed(url, secret)?.send(message),
+            Self::Slack { url } => Webhook::slack(url)?.send(message),
+        }
+    }
+}
+
+fn body(message: &Message) -> &str {
+    match message.format.as_str() {
+        "html" => &message.html,
+        "json" => &message.json,
+        _ => &message.markdown,
+    }
+}
+
+fn file_name(message: &Message) -> String {
+    format!("{}-{}.{}", message.name, Stamp(Time(message.id)).utc().format("%Y%m%dT%H%M%S%.6fZ"), message.format)
+}
+
+/// Under its name only once it is whole.
+fn save(folder: &Path, message: &Message) -> std::io::Result<()> {
+    let name = file_name(message);
+    std::fs::create_dir_all(folder)?;
+    let draft = folder.join(format!(".{name}"));
+    let mut file = std::fs::File::create(&draft)?;
+    file.write_all(body(message).as_bytes())?;
+    file.sync_all()?;
+    std::fs::rename(draft, folder.join(name))
+}

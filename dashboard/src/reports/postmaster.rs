@@ -1,0 +1,193 @@
+//! The thread that writes reports and alerts into the outbox when they are due, and delivers from it.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, RecvTimeoutError, TryRecvError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use coroner_collector::queries::{Queries, Stamp};
+use coroner_collector::{Collector, Delivery, Message, Outbox, Step, StoreError, now};
+use coroner_lifecycle::{Lapse, Time};
+use serde_json::{Value, json};
+
+use super::alerts::Moment;
+use super::config::Format;
+use super::{Alert, Destination, Report, Reporting, Schedule, delivery};
+use crate::document::{Block, Document, unlinked};
+
+const ROUND: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Lapse = Lapse::secs(2);
+const LONGEST_RETRY: Lapse = Lapse::minutes(60);
+/// About three days of them.
+const MOST_ATTEMPTS: u32 = 80;
+const LONGEST_SUBJECT: usize = 150;
+
+pub struct Postmaster {
+    running: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+struct Office {
+    settings: Reporting,
+    queries: Queries,
+    outbox: Outbox,
+    opened_at: Time,
+    /// For each alert.
+    looked_at: Vec<Time>,
+    running: mpsc::Receiver<()>,
+}
+
+impl Postmaster {
+    pub fn start(collector: &Collector, settings: Reporting) -> Self {
+        let ((running, watch), looked_at) = (mpsc::channel(), vec![Time(0); settings.alerts.len()]);
+        let mut office = Office {
+            settings,
+            queries: collector.queries(),
+            outbox: collector.outbox(),
+            opened_at: now(),
+            looked_at,
+            running: watch,
+        };
+        let has_work = !(office.settings.schedules.is_empty() && office.settings.alerts.is_empty());
+        let thread = std::thread::spawn(move || {
+            while has_work && office.running.recv_timeout(ROUND) == Err(RecvTimeoutError::Timeout) {
+                for work in [Office::write, Office::deliver] {
+                    if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| work(&mut office))) {
+                        tracing::warn!(%error, "reports and alerts will be tried again");
+                    }
+                }
+            }
+        });
+        Self { running, thread }
+    }
+
+    /// Lets a delivery that is under way finish, so that it is recorded and not repeated.
+    pub fn stop(self) {
+        drop(self.running);
+        _ = self.thread.join();
+    }
+}
+
+impl Office {
+    /// With verdicts that lag behind, or a database that cannot hear, a message would be wrong.
+    fn write(&mut self) -> Result<(), StoreError> {
+        if self.queries.fault().is_some() {
+            self.opened_at = now();
+        }
+        if self.queries.fault().is_some() || !self.queries.is_current()? {
+            return Ok(());
+        }
+        self.settings.schedules.iter().try_for_each(|schedule| self.report(schedule))?;
+        for (index, alert) in self.settings.alerts.iter().enumerate() {
+            if now() - self.looked_at[index] >= alert.every.into() {
+                self.watch(alert)?;
+                self.looked_at[index] = now();
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, schedule: &Schedule) -> Result<(), StoreError> {
+        let (name, silence) = (&schedule.name, self.queries.silence());
+        let Some(done) = self.outbox.progress(name)? else {
+            return self.outbox.post(name, Step::Ran(schedule.begin(now(), silence)), None, now());
+        };
+        let Some(due) = schedule.due(done, now(), silence) else { return Ok(()) };
+        let filter = schedule.filter.filter().during(Some(done.covered_until), Some(due.covered_until));
+        let report = Report::of(&self.queries.snapshot()?, &filter, now())?;
+        let message = self.settings.compose("report", name, schedule.format, report.document(), &json!(report));
+        self.outbox.post(name, Step::Ran(due), Some((&message, &schedule.to)), now())
+    }
+
+    fn watch(&self, alert: &Alert) -> Result<(), StoreError> {
+        let raised = self.outbox.raised(&alert.name)?;
+        let concerns = alert.concerns(&Moment {
+            data: &self.queries.snapshot()?,
+            now: now(),
+            listening_since: self.opened_at,
+            raised: &raised,
+        })?;
+        let post = |step, kind, subject: String, detail: &str, data: Value| {
+            let mut document = Document::new(subject);
+            document.paragraph(detail);
+            let message = self.settings.compose(kind, &alert.name, alert.format, document, &data);
+            self.outbox.post(&alert.name, step, Some((&message, &alert.to)), now())
+        };
+        for concern in concerns.iter().filter(|concern| !raised.contains_key(&concern.key)) {
+            let (key, subject, detail) = (&concern.key, &concern.subject, &concern.detail);
+            let data = json!({"trigger": concern.trigger, "key": key, "detail": detail});
+            post(Step::Raised { key, subject }, "alert", subject.clone(), detail, data)?;
+        }
+        for (key, subject) in raised.iter().filter(|(key, _)| concerns.iter().all(|concern| concern.key != **key)) {
+            let data = json!({"trigger": key.split(':').next(), "key": key});
+            post(
+                Step::Cleared { key },
+                "all_clear",
+                format!("Cleared: {subject}"),
+                "This no longer shows in the data.",
+                data,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// A destination that has just failed is left alone for this round, so that it cannot hold up the others for long.
+    fn deliver(&mut self) -> Result<(), StoreError> {
+        let mut failing = BTreeSet::new();
+        for delivery in self.outbox.due(now())? {
+            let is_stopping = self.running.try_recv() == Err(TryRecvError::Disconnected);
+            let (name, attempts) = (delivery.destination.clone(), delivery.attempts + 1);
+            let Some(message) =
+                self.outbox.message(delivery.message)?.filter(|_| !is_stopping && !failing.contains(&name))
+            else {
+                continue;
+            };
+            // Recorded first: if that is impossible, sending would repeat itself every round.
+            let wait = (FIRST_RETRY * (1 << delivery.attempts.min(20))).min(LONGEST_RETRY);
+            let destination = self.settings.destinations.get(&name);
+            let next_attempt_at = (attempts < MOST_ATTEMPTS && destination.is_some()).then(|| Stamp(now() + wait));
+            let tried = Delivery { attempts, next_attempt_at, ..delivery };
+            self.outbox.record(&tried)?;
+            let sent = destination
+                .ok_or("it is no longer in the configuration".to_owned())
+                .and_then(|destination| destination.send(&message));
+            self.outbox.record(&match sent {
+                Ok(()) => Delivery { next_attempt_at: None, delivered_at: Some(Stamp(now())), ..tried },
+                Err(error) => {
+                    tracing::warn!(destination = name, attempts, error, "a message could not be delivered");
+                    failing.insert(name);
+                    Delivery {
+                        error: Some(error),
+                        next_attempt_at: next_attempt_at.map(|_| Stamp(now() + wait)),
+                        ..tried
+                    }
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Reporting {
+    fn compose(&self, kind: &str, name: &str, format: Format, mut document: Document, data: &Value) -> Message {
+        document.blocks.extend(self.dashboard_url.clone().map(|url| Block::Link("Open the dashboard", url)));
+        Message {
+            id: now().0,
+            kind: kind.into(),
+            name: name.into(),
+            format: format.extension().into(),
+            subject: unlinked(&document.title).chars().take(LONGEST_SUBJECT).collect(),
+            markdown: document.markdown(),
+            html: document.html(),
+            json: data.to_string(),
+            slack: delivery::slack_message(&document).to_string(),
+        }
+    }
+
+    pub fn send_test(&self, destination: &Destination) -> Result<(), String> {
+        let mut document = Document::new("A test message from mcp-coroner".into());
+        document.paragraph("Reports and alerts can reach this destination.");
+        destination.send(&self.compose("test", "test", Format::Html, document, &json!({})))
+    }
+}

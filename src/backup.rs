@@ -1,0 +1,37 @@
+//! `coroner backup`: a copy of the database, made while the server runs.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use coroner_collector::DATABASE_FILE;
+use coroner_collector::queries::Stamp;
+
+use crate::client::Source;
+use crate::terminal::say;
+
+#[derive(Args)]
+pub struct Options {
+    /// A folder that is new or empty [default: coroner-backup-TIME]
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let client = options.source.connect(false)?;
+    let dated = || format!("coroner-backup-{}", Stamp(coroner_collector::now()).utc().format("%Y%m%dT%H%M%SZ")).into();
+    let folder = options.folder.clone().unwrap_or_else(dated);
+    crate::export::claim(&folder)?;
+    // Under its name only once it is whole.
+    let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+    let bytes = std::io::copy(&mut client.send("backup", &[], &mut std::io::empty())?, &mut draft)?;
+    draft.as_file().sync_all()?;
+    draft.persist(folder.join(DATABASE_FILE))?;
+    say(format!(
+        "Wrote {}. To restore it, run `coroner serve --data {}`, or on a copy of that folder.",
+        coroner_lifecycle::Bytes(bytes),
+        folder.display()
+    ))
+}

@@ -1,0 +1,138 @@
+//! Who may send, and who may read.
+
+use std::sync::Arc;
+
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::trace_service_client::TraceServiceClient;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+const TOKEN: &str = "a-token-of-some-length";
+const KEYS: &str = "[{ key = 'old' }, { key = 'new' }, { key = 'mail-only', service = 'mail' }]";
+
+fn guarded() -> Coroner {
+    Coroner::start_with_env(&[
+        ("CORONER_TOKEN", TOKEN),
+        ("CORONER_ACCESS__KEYS", KEYS),
+        ("CORONER_ACCESS__HOSTS", "['coroner.example.org']"),
+    ])
+}
+
+#[test]
+fn a_key_only_writes_and_can_be_bound_to_a_service_and_two_can_overlap() {
+    let coroner = guarded();
+    let send = |key: &str, service: &str| {
+        let body = process(key, "m").with("service.name", service).calls(0.0, 2).traces().to_string();
+        coroner.post("/v1/traces", &[JSON, ("authorization", &format!("Bearer {key}"))], body)
+    };
+    assert_eq!(
+        ["old", "new", "mail-only", "wrong", "", TOKEN].map(|key| send(key, "mail").status),
+        [200, 200, 200, 401, 401, 401]
+    );
+    assert_eq!(send("mail-only", "forged").json()["partialSuccess"]["rejectedSpans"], "2");
+    let status = coroner.get("status");
+    assert_eq!(json!([status["calls"], status["refused"]]), json!([6, 5]));
+    assert!(!holds(coroner.folder.path(), "forged"));
+
+    let read = |path: &str, bearer: &str| {
+        Reply::of(
+            agent().get(format!("{}{path}", coroner.ui)).header("authorization", format!("Bearer {bearer}")).call(),
+        )
+        .status
+    };
+    for path in ["/", "/api/v1/sessions", "/api/v1/export?day=2026-01-01", "/metrics"] {
+        assert_eq!([read(path, "new"), read(path, TOKEN)], [401, 200], "{path}");
+    }
+    assert_eq!(["/healthz", "/readyz"].map(|path| read(path, "")), [200, 200]);
+    assert!(fails(&mut coroner.cli("report")).contains("CORONER_TOKEN"));
+    succeeds(coroner.cli("report").env("CORONER_TOKEN", TOKEN));
+}
+
+#[tokio::test]
+async fn grpc_takes_the_same_keys() {
+    let coroner = guarded();
+    let mut client = TraceServiceClient::connect(coroner.grpc.clone()).await.unwrap();
+    let refusal = client.export(ExportTraceServiceRequest::default()).await.unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::Unauthenticated);
+    let mut request = tonic::Request::new(ExportTraceServiceRequest::default());
+    request.metadata_mut().insert("authorization", "Bearer new".parse().unwrap());
+    client.export(request).await.unwrap();
+}
+
+#[test]
+fn another_host_name_another_sites_form_and_a_forged_login_are_refused() {
+    let coroner = guarded();
+    let bearer = format!("Bearer {TOKEN}");
+    let with = |name: &str, value: &str| {
+        let request = agent().post(format!("{}/api/v1/sql", coroner.ui)).header(name, value);
+        Reply::of(if name == "cookie" { request } else { request.header("authorization", &bearer) }.send("SELECT 1"))
+            .status
+    };
+    assert_eq!([with("host", "coroner.example.org"), with("host", "rebound.example.org")], [200, 421]);
+    assert_eq!(
+        [
+            with("origin", &coroner.ui),
+            with("origin", "http://elsewhere.example.org"),
+            with("sec-fetch-site", "cross-site")
+        ],
+        [200, 403, 403]
+    );
+    assert_eq!(with("cookie", &format!("coroner_login={}.{}", i64::MAX, "00".repeat(32))), 401);
+}
+
+#[test]
+fn listening_beyond_loopback_without_credentials_is_refused_before_any_port_opens() {
+    let folder = TempDir::new().unwrap();
+    for (flag, variable, needed) in [
+        ("--http", "CORONER_TOKEN", "CORONER_INGEST_KEY"),
+        ("--grpc", "NONE", "CORONER_INGEST_KEY"),
+        ("--ui", "CORONER_INGEST_KEY", "CORONER_TOKEN"),
+    ] {
+        let message = fails(cli("serve").current_dir(folder.path()).args([flag, "0.0.0.0:0"]).env(variable, TOKEN));
+        assert!(message.contains(needed) && message.contains("--insecure"), "{message}");
+    }
+    succeeds(cli("check").envs([("CORONER_SERVER__UI", "0.0.0.0:0"), ("CORONER_ACCESS__INSECURE", "true")]));
+    assert!(fails(cli("check").env("CORONER_TOKEN", "short")).contains("at least 16"));
+}
+
+#[test]
+fn all_three_ports_speak_tls_to_real_exporters_and_commands() {
+    let folder = Arc::new(TempDir::new().unwrap());
+    make_certificate(folder.path());
+    let certificate = folder.path().join("certificate.pem");
+    let settings = [
+        ("CORONER_TLS__CERTIFICATE", "certificate.pem"),
+        ("CORONER_TLS__KEY", "key.pem"),
+        ("CORONER_INGEST_KEY", "public"),
+    ];
+    let coroner = Coroner::run(command("serve").current_dir(folder.path()).envs(settings), folder.clone());
+    let exporting = |protocol: &str, endpoint: &str| {
+        let mut host = coroner.peer(PYTHON);
+        host.envs([
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint),
+            ("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20public"),
+        ]);
+        host.env("OTEL_EXPORTER_OTLP_CERTIFICATE", &certificate).args(["sdk_client.py", "legacy", "leave", "ok"]);
+        host
+    };
+    Host::run(exporting("grpc", &coroner.grpc).args([PYTHON, "sdk_server.py", "stock"]));
+    Host::run(exporting("http/protobuf", &coroner.http).args([
+        &binary("coroner-witness"),
+        "--",
+        PYTHON,
+        "raw_server.py",
+    ]));
+    let calls = || {
+        succeeds(
+            coroner
+                .cli("sql")
+                .args(["SELECT count(*) AS n FROM calls", "--format", "csv"])
+                .env("SSL_CERT_FILE", &certificate),
+        )
+    };
+    eventually("both calls", || (calls() == "n\n2\n").then_some(()));
+    assert!(fails(coroner.cli("sql").arg("SELECT 1")).contains("certificate"));
+}

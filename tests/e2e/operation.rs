@@ -1,0 +1,120 @@
+//! Retention, the cap, deletion, backups and metrics.
+
+use std::sync::Arc;
+
+use rand::{Rng, SeedableRng};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn retention_counts_from_arrival_and_deletes_whole_sessions() {
+    let coroner = Coroner::start_with_env(&[("CORONER_RETENTION__KEEP", "15s")]);
+    let long_ago = -400.0 * 86_400.0;
+    coroner.send(&[process("old", "m").calls(long_ago, 3)]);
+    assert_eq!(coroner.get("status")["calls"], 3);
+    eventually("the sweep", || (coroner.get("status")["sessions"] == 0).then_some(()));
+    assert_eq!(coroner.items("tools").len(), 0);
+
+    coroner.send(&[process("old", "m").calls(long_ago, 2)]);
+    let session = coroner.sessions("").remove(0);
+    assert_eq!(json!([session["service"], session["instance_id"], session["calls"]]), json!(["notes", "old", 2]));
+}
+
+#[test]
+fn the_cap_bounds_the_folder_and_keeps_the_newest() {
+    let coroner = Coroner::start_with_env(&[
+        ("CORONER_RETENTION__MAX_SIZE", "32MiB"),
+        ("CORONER_PRIVACY__KEEP_ATTRIBUTES", "['a', 'b', 'c', 'd', 'e']"),
+    ]);
+    let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    let mut largest = 0;
+    for index in 0..70 {
+        let mut noise = || (0..200).map(|_| rng.random_range('#'..='Z')).collect::<String>();
+        let mut padded = |at| {
+            span(
+                "tools/call x",
+                at,
+                json!({"mcp.method.name": "tools/call", "a": noise(), "b": noise(), "c": noise(), "d": noise(), "e": noise()}),
+            )
+        };
+        let body = process(&index.to_string(), &index.to_string())
+            .spans((0..1000).map(|at| padded(at.into())))
+            .traces()
+            .to_string();
+        eventually("room", || (coroner.post("/v1/traces", &[JSON], &body).status == 200).then_some(()));
+        largest = largest.max(coroner.fetch("/api/v1/status").json()["database_bytes"].as_u64().unwrap_or_default());
+    }
+    coroner.get("status");
+    let sessions = coroner.sessions("");
+    assert!(largest <= 32 << 20 && sessions.len() < 50, "{largest} bytes, {} sessions", sessions.len());
+    assert!(sessions.iter().all(|session| session["calls"] == 1000) && coroner.sessions("q=69").len() == 1);
+}
+
+#[test]
+fn one_services_or_one_machines_data_is_erased_from_the_disk() {
+    let coroner = Coroner::start();
+    let unnamed = |machine: &str| emitter(json!({"service.name": "notes", "host.name": machine})).calls(0.0, 1);
+    let mail = || process("canary-of-mail", "kept").with("service.name", "mail").calls(0.0, 4);
+    coroner.send(&[
+        process("canary-of-laptop", "Laptop").calls(0.0, 2),
+        process("stays", "kept").calls(0.0, 8),
+        unnamed("laptop"),
+        unnamed("kept"),
+        mail(),
+    ]);
+    assert!(coroner.get("status")["calls"] == 16 && holds(coroner.folder.path(), "canary-of-mail"));
+    assert!(fails(coroner.cli("delete").args(["--service", "mail"])).contains("--yes"));
+    for (flag, name, said, left) in [
+        ("--service", "mail", "Deleted 4", 12),
+        ("--machine", "laptop", "Deleted 3", 9),
+        ("--service", "nothing", "No record", 9),
+    ] {
+        assert!(succeeds(coroner.cli("delete").args([flag, name, "--yes"])).contains(said));
+        assert_eq!(coroner.get("status")["calls"], left);
+    }
+    assert!(!holds(coroner.folder.path(), "canary-of"));
+    coroner.send(&[mail()]);
+    assert_eq!(coroner.sessions("service=mail")[0]["calls"], 4);
+}
+
+#[test]
+fn a_backup_made_under_ingest_restores_whole() {
+    let coroner = Coroner::start();
+    let first = [process("a", "m").calls(0.0, 5).crash(60.0)];
+    coroner.send(&first);
+    let place = Arc::new(tempfile::TempDir::new().unwrap());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            (0..30).for_each(|index| {
+                coroner.send(&[process(&index.to_string(), "m").with("service.name", "busy").calls(0.0, 10)])
+            })
+        });
+        succeeds(coroner.cli("backup").arg(place.path().join("data")));
+    });
+    let restored = Coroner::start_in(place, &[]);
+    restored.send(&first);
+    assert_eq!(restored.sessions("service=notes"), coroner.sessions("service=notes"));
+    assert!(restored.sessions("service=busy").iter().all(|session| session["calls"] == 10));
+}
+
+#[test]
+fn verdicts_made_by_other_rules_are_rebuilt() {
+    let coroner = Coroner::start();
+    coroner.send(&[process("a", "m").calls(0.0, 5).crash(60.0)]);
+    let (before, folder) = (coroner.sessions(""), coroner.stop(nix::sys::signal::Signal::SIGTERM));
+    let older = "UPDATE progress SET rules = 'older'; UPDATE verdicts SET reason = 'killed'";
+    duckdb::Connection::open(folder.path().join("data/coroner.duckdb")).unwrap().execute_batch(older).unwrap();
+    assert_eq!(Coroner::start_in(folder, &[]).sessions(""), before);
+}
+
+#[test]
+fn metrics_give_the_dashboards_counts() {
+    let coroner = Coroner::start();
+    coroner.send(&[process("a", "m").calls(0.0, 5).crash(60.0)]);
+    coroner.get("status");
+    let metrics = coroner.fetch("/metrics").text();
+    for line in ["coroner_calls 5", "coroner_writable 1", r#"coroner_endings{reason="crash"} 1"#, "# EOF"] {
+        assert!(metrics.lines().any(|own| own == line), "{line} is not in {metrics}");
+    }
+}

@@ -1,0 +1,27 @@
+// Logs in by keyboard, uploads a file in one tab and watches another refresh: upload.mjs BASE TOKEN FILE
+import assert from "node:assert/strict";
+import { accessibilityFaults, open } from "./chromium.mjs";
+
+const [base, token, file] = process.argv.slice(2);
+const { browser, page } = await open(base);
+
+await page.goto(`${base}/sessions`);
+assert.deepEqual(await accessibilityFaults(page), []);
+await page.getByLabel("token").fill("wrong");
+await page.keyboard.press("Enter");
+await page.getByText("not the dashboard's token").waitFor();
+await page.getByLabel("token").fill(token);
+await page.keyboard.press("Enter");
+await page.getByText("No session matches").waitFor();
+
+const form = await page.context().newPage();
+await form.goto(`${base}/import`);
+await form.getByLabel("Service").fill("uploaded");
+await form.getByLabel("Files").setInputFiles(file);
+await form.getByRole("button", { name: "Import" }).click();
+await form.getByRole("link", { name: "Sessions of uploaded" }).waitFor();
+assert.deepEqual(await accessibilityFaults(form), []);
+await form.close();
+
+await page.getByRole("cell", { name: "uploaded" }).first().waitFor();
+await browser.close();
