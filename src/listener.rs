@@ -36,6 +36,7 @@ pub fn tls(files: &Tls) -> Result<TlsAcceptor> {
     let chain = chain.with_context(|| format!("[tls] cannot read the certificate {}", files.certificate.display()))?;
     let key = PrivateKeyDer::from_pem_file(&files.key)
         .with_context(|| format!("[tls] cannot read the key {}", files.key.display()))?;
+    #[expect(deprecated, reason = "it lacks post-quantum key exchange, and is what the clients here are built on too")]
     let mut config = ServerConfig::builder_with_provider(ring::default_provider().into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()

@@ -54,7 +54,9 @@ impl Plan {
             (0..MACHINES_IN_AN_OUTAGE)
                 .for_each(|offset| play(&mut rng, (first + offset) % machines, start, Some(visit::OUTAGE)));
         }
-        for (machine, story) in (0..).zip(visit::STILL_RUNNING).filter(|_| self.with_faults) {
+        // On machines with stock telemetry where there are any: with declared heartbeats they would end within minutes.
+        let stock = self.levels.iter().position(|level| *level == Level::Stock).unwrap_or_default() * hosts::ALL.len();
+        for (machine, story) in (stock as u32..).zip(visit::STILL_RUNNING).filter(|_| self.with_faults) {
             play(&mut rng, machine, -1500.0, Some(story));
         }
         fleet

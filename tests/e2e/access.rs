@@ -118,7 +118,7 @@ fn all_three_ports_speak_tls_to_real_exporters_and_commands() {
         host.env("OTEL_EXPORTER_OTLP_CERTIFICATE", &certificate).args(["sdk_client.py", "legacy", "leave", "ok"]);
         host
     };
-    Host::run(exporting("grpc", &coroner.grpc).args([PYTHON, "sdk_server.py", "stock"]));
+    Host::run(exporting("grpc", &coroner.grpc).env("TELEMETRY", "stock").args([PYTHON, "sdk_server.py"]));
     Host::run(exporting("http/protobuf", &coroner.http).args([
         &binary("coroner-witness"),
         "--",

@@ -17,7 +17,7 @@ await page.getByText("No session matches").waitFor();
 const form = await page.context().newPage();
 await form.goto(`${base}/import`);
 await form.getByLabel("Service").fill("uploaded");
-await form.getByLabel("Files").setInputFiles(file);
+await form.getByLabel("Files", { exact: true }).setInputFiles(file);
 await form.getByRole("button", { name: "Import" }).click();
 await form.getByRole("link", { name: "Sessions of uploaded" }).waitFor();
 assert.deepEqual(await accessibilityFaults(form), []);

@@ -1,0 +1,26 @@
+//! `make bench`: the real binary under load, on loopback. PARTS chooses among ingest, shapes and scale.
+
+// The harness has more than this needs.
+#[allow(dead_code)]
+#[path = "../../tests/e2e/support/coroner.rs"]
+mod harness;
+mod ingest;
+mod load;
+mod scale;
+mod send;
+mod shapes;
+mod sides;
+mod usage;
+
+fn main() {
+    let calls = std::env::var("CALLS").map_or(10_000_000, |calls| calls.parse().expect("CALLS is a number"));
+    for part in std::env::var("PARTS").unwrap_or("ingest shapes scale".into()).split(' ') {
+        match part {
+            "ingest" => ingest::compare(),
+            "shapes" => shapes::run(),
+            "scale" => scale::run(calls),
+            other => panic!("{other} is not ingest, shapes or scale"),
+        }
+        println!();
+    }
+}

@@ -1,0 +1,90 @@
+//! Pages, ingest and start-up on a long history.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+use crate::harness::Coroner;
+use crate::send::Protocol::Protobuf;
+use crate::sides::Side;
+use crate::usage::{bytes_under, megabytes};
+use crate::{ingest, load};
+
+const PAGES: &str =
+    "/ /early-deaths /respawns /stalls /hosts /releases /sessions /sessions/SESSION /problems/PROBLEM /setup";
+const ROUTES: &str = "status summary sessions sessions/SESSION early-deaths host-limits problems tools stalls comparisons trend endings coverage survival report bug-report/PROBLEM";
+const TRIES: usize = 20;
+/// 500 spans each, so 20,000 a second.
+const BETWEEN_BATCHES: Duration = Duration::from_millis(25);
+
+/// The first answer's time, and the p95 of all, in ms.
+fn time(coroner: &Coroner, path: &str) -> [f64; 2] {
+    let once = |_| {
+        let began = Instant::now();
+        assert_eq!(coroner.fetch(path).status, 200, "{path}");
+        began.elapsed().as_secs_f64() * 1e3
+    };
+    let mut times: [f64; TRIES] = std::array::from_fn(once);
+    let first = times[0];
+    times.sort_by(f64::total_cmp);
+    [first, times[TRIES * 95 / 100 - 1]]
+}
+
+pub fn run(calls: u64) {
+    let (sessions, until, coroner) = (calls / 20, load::now() - 7200.0, Coroner::start());
+    let began = Instant::now();
+    Protobuf.send(&coroner.http, 2, |index| {
+        (index < sessions / 25).then(|| Protobuf.encode(&load::history(index, sessions, until)))
+    });
+    coroner.wait_until_stored(0, calls);
+    println!(
+        "Loaded {calls} calls in {sessions} sessions in {:.0?}, at a peak of {:.0} MB.",
+        began.elapsed(),
+        megabytes(coroner.pid(), "VmHWM")
+    );
+    let (folder, began) = (coroner.stop(Signal::SIGTERM), Instant::now());
+    let coroner = Coroner::start_in(folder, &[]);
+    coroner.wait_until_stored(0, calls);
+    println!(
+        "{:.1} bytes a call. Start-up to the first status: {:.2?}.",
+        bytes_under(coroner.folder.path()) as f64 / calls as f64,
+        began.elapsed()
+    );
+
+    let id = |route| coroner.items(route)[0]["id"].as_str().expect("an id").to_owned();
+    let (session, problem) = (id("sessions?death=true"), id("problems?since=1d"));
+    let names: Vec<_> =
+        PAGES.split(' ').map(String::from).chain(ROUTES.split(' ').map(|route| format!("/api/v1/{route}"))).collect();
+    let time_all = || {
+        names
+            .iter()
+            .map(|name| time(&coroner, &name.replace("SESSION", &session).replace("PROBLEM", &problem)))
+            .collect::<Vec<_>>()
+    };
+    let at_rest = time_all();
+
+    let (prepared, empty) = (ingest::batches().prepare(sessions), Coroner::start());
+    let [on_empty, on_history] =
+        [(&empty, 0), (&coroner, calls)].map(|(side, before)| ingest::batches().run(side, &prepared, before)[0]);
+    println!("Batches: {on_history:.0} spans a second, against {on_empty:.0} on an empty database.");
+    drop(empty);
+
+    let (is_done, began) = (AtomicBool::new(false), Instant::now());
+    let paced = |index: u64| {
+        std::thread::sleep((BETWEEN_BATCHES * index as u32).saturating_sub(began.elapsed()));
+        (!is_done.load(Ordering::Relaxed)).then(|| Protobuf.encode(&load::batch(2 * sessions + index)))
+    };
+    let (under_ingest, batches) = std::thread::scope(|scope| {
+        let sender = scope.spawn(|| Protobuf.send(&coroner.http, 2, paced).len());
+        let times = time_all();
+        is_done.store(true, Ordering::Relaxed);
+        (times, sender.join().expect("the sender"))
+    });
+    let rate = 500.0 * batches as f64 / began.elapsed().as_secs_f64();
+    println!("Ingest meanwhile: {rate:.0} spans a second. Peak: {:.0} MB.\n", megabytes(coroner.pid(), "VmHWM"));
+    println!("| Path | First, ms | p95 at rest | p95 under ingest |\n|---|--:|--:|--:|");
+    for ((name, [first, rest]), [_, busy]) in names.iter().zip(at_rest).zip(under_ingest) {
+        println!("| `{name}` | {first:.0} | {rest:.0} | {busy:.0} |");
+    }
+}
