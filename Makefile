@@ -13,7 +13,7 @@ $(info DuckDB's prebuilt library needs npm. Compiling DuckDB from source instead
 FLAGS := --locked
 endif
 
-.PHONY: build run demo test lint accuracy bench-witness peers
+.PHONY: build run demo dist test test-dist lint accuracy bench bench-witness peers
 
 build: $(LIBRARY)
 	cargo build --release $(FLAGS)
@@ -25,6 +25,12 @@ run: build
 demo: build
 	$(TARGET)/release/coroner demo $(ARGS)
 
+dist: build
+	scripts/make-dist $(TARGET)
+
+test-dist: dist peers
+	scripts/try-dist $(TARGET)/dist/*.tar.gz
+
 # Most end-to-end tests spend their time waiting, so more run at once than there are cores.
 test: export RUST_TEST_THREADS ?= 6
 test: $(LIBRARY) peers
@@ -35,12 +41,18 @@ lint: $(LIBRARY) peers
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
 	cd $(PEERS) && npx tsc --noEmit && npx tsc --project $(CURDIR)/dashboard
 	$(PEERS)/node_modules/.bin/biome check --error-on-warnings
-	$(PEERS)/.venv/bin/ruff check $(PEERS) witness
-	$(PEERS)/.venv/bin/ruff format --check $(PEERS) witness
+	$(PEERS)/.venv/bin/ruff check $(PEERS) witness benches
+	$(PEERS)/.venv/bin/ruff format --check $(PEERS) witness benches
 	$(PEERS)/.venv/bin/mypy --strict witness/emitters
+	$(PEERS)/.venv/bin/mypy --strict --ignore-missing-imports --allow-untyped-calls benches/speed
+	$(PEERS)/.venv/bin/shellcheck .ci/run scripts/*
 
 accuracy: $(LIBRARY)
 	cargo bench $(FLAGS) --bench accuracy
+
+bench: $(LIBRARY) peers
+	$(PEERS)/.venv/bin/pip install --quiet --requirement benches/speed/requirements.txt
+	cargo bench $(FLAGS) --bench speed
 
 bench-witness:
 	cargo bench --locked --package coroner-witness --bench overhead

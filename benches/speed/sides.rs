@@ -8,8 +8,8 @@ use std::time::Duration;
 use crate::harness::{Coroner, Reply, agent, eventually};
 use crate::usage::bytes_under;
 
-const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peer/.venv/bin/python");
-const CLICKHOUSE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peer/clickhouse_http.py");
+const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/.venv/bin/python");
+const CLICKHOUSE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/clickhouse_http.py");
 
 pub trait Side {
     /// For HTTP and for gRPC.
