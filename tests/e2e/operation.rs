@@ -118,3 +118,22 @@ fn metrics_give_the_dashboards_counts() {
         assert!(metrics.lines().any(|own| own == line), "{line} is not in {metrics}");
     }
 }
+
+#[test]
+fn the_sample_configuration_is_valid_with_and_without_its_examples() {
+    let (folder, sample) = (tempfile::TempDir::new().unwrap(), include_str!("../../deploy/coroner.toml"));
+    make_certificate(folder.path());
+    std::fs::write(folder.path().join("token"), "a-token-of-some-length").unwrap();
+    let (_, settings) = sample.split_once("\n\n").unwrap();
+    let examples = settings
+        .replace("\n# ", "\n")
+        .replace("/etc/coroner/", "")
+        .replace("fullchain", "certificate")
+        .replace("privkey", "key");
+    for text in [sample, &examples] {
+        std::fs::write(folder.path().join("coroner.toml"), text).unwrap();
+        let secrets =
+            ["SMTP_PASSWORD", "SLACK_WEBHOOK_URL", "WEBHOOK_SECRET"].map(|name| (name, "https://example.org/"));
+        succeeds(cli("check").current_dir(folder.path()).args(["--config", "coroner.toml"]).envs(secrets));
+    }
+}

@@ -141,3 +141,40 @@ fn a_real_mcp_client_gets_everything_in_pages_under_64_kb() {
         json!([250, "crash"])
     );
 }
+
+#[test]
+fn the_documented_clickhouse_sql_gives_the_dashboards_figures() {
+    use coroner_simulator::{Level, Plan};
+    let coroner = Coroner::start();
+    let plan = Plan {
+        seed: 3,
+        service: "notes",
+        visits: 150,
+        levels: &[Level::Witness, Level::Stock],
+        describes_errors: true,
+        with_faults: true,
+    };
+    coroner_simulator::send(&plan.simulate(), &coroner.http, std::time::SystemTime::now()).unwrap();
+    let (table, reasons, export) =
+        (coroner.get("early-deaths"), coroner.get("summary"), coroner.folder.path().join("export"));
+    succeeds(coroner.cli("export").arg(&export));
+    let answers: Value =
+        serde_json::from_str(&succeeds(peer(PYTHON).args(["clickhouse.py", "../../docs/scaling.md"]).arg(export)))
+            .unwrap();
+    let rows = |rows: &Value| {
+        let row = |row: &Value| {
+            json!([
+                row["calls"],
+                row["at_risk"],
+                row["ended"],
+                format!("{:.3}", row["avg_span_s"].as_f64().unwrap() + 1e-7)
+            ])
+        };
+        rows.as_array().unwrap().iter().map(row).collect::<Vec<_>>()
+    };
+    assert!(rows(&table["rows"]).len() > 10);
+    assert_eq!(rows(&answers[0]), rows(&table["rows"]));
+    let counts =
+        answers[1].as_array().unwrap().iter().map(|row| (row["reason"].as_str().unwrap(), row["sessions"].clone()));
+    assert_eq!(Value::from_iter(counts), reasons["reasons"]);
+}
