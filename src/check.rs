@@ -68,6 +68,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let (outcome, why) = gate.decide(&GateEvidence {
         deaths,
         unexplained,
+        deaths_on_unknown_machines: summary["deaths_on_unknown_machines"].as_u64().unwrap_or_default(),
         machines: dead(&summary["machines_free_of_deaths"]["at_most"]),
     });
     let (word, code) = match outcome {

@@ -23,12 +23,15 @@ use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::timeout::RequestBodyTimeoutLayer;
 
 use crate::config::Tls;
 
 /// For each connection. Both bound what a sender can make the server hold before any limit on bodies applies.
 const MOST_STREAMS: u32 = 128;
 const LARGEST_BUFFER: usize = 128 << 10;
+/// An upload may take any time, and pause for this many times the patience. The receiver is stricter.
+const PAUSES_IN_A_BODY: u32 = 4;
 const AFTER_A_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 pub fn tls(files: &Tls) -> Result<TlsAcceptor> {
@@ -144,6 +147,7 @@ async fn converse(
         from_fn(note),
         Extension(*peer),
         CatchPanicLayer::new(),
+        RequestBodyTimeoutLayer::new(port.limits.patience * PAUSES_IN_A_BODY),
     ));
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(LARGEST_BUFFER);

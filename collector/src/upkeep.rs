@@ -46,7 +46,7 @@ pub struct Upkeep {
 
 impl Upkeep {
     pub(crate) fn run(&self, backlog: &Backlog, keep: Duration) {
-        let mut sweep_at = Instant::now();
+        let (mut sweep_at, mut awaits_space) = (Instant::now(), false);
         while !backlog.state().stopping {
             let mut round = || {
                 self.heal()?;
@@ -56,10 +56,14 @@ impl Upkeep {
                         .erase(&Doomed::ReceivedBefore { at: now() - keep_for, grace: Lapse(keep_for.0 / 10) })?;
                     sweep_at = Instant::now() + (keep / 10).min(LONGEST_BETWEEN_SWEEPS);
                 }
-                self.store.cap.map_or(Ok(()), |cap| self.stay_under(cap as f64))
+                self.store.cap.map_or(Ok(()), |cap| self.stay_under(cap as f64, &mut awaits_space))
             };
-            if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(&mut round)) {
-                tracing::debug!(%error, "upkeep will try again");
+            // A fault has been logged already, and would fail each round.
+            if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(&mut round))
+                && self.store.health.fault().is_none()
+                && !backlog.state().stopping
+            {
+                tracing::warn!(%error, "upkeep will try again");
             }
             backlog.pause(ROUND);
         }
@@ -80,19 +84,22 @@ impl Upkeep {
         Ok(())
     }
 
-    fn stay_under(&self, cap: f64) -> Result<()> {
+    /// A long query keeps deleted rows alive. While it `awaits_space` from the last deletion, deleting more gains nothing.
+    fn stay_under(&self, cap: f64, awaits_space: &mut bool) -> Result<()> {
         let on_disk = || Some(self.store.sizes()).map_or(0.0, |(file, log)| (file + log) as f64);
-        if on_disk() <= FULL * cap {
+        if on_disk() <= FULL * cap && !*awaits_space {
             return Ok(());
         }
-        if self.in_use()? > FULL * cap || on_disk() > OVERGROWN * cap {
+        if !*awaits_space && (self.in_use()? > FULL * cap || on_disk() > OVERGROWN * cap) {
             self.store.checkpoint()?;
             self.delete_oldest(1.0 - AFTER_DELETING * cap / self.in_use()?)?;
+            *awaits_space = true;
             self.store.checkpoint()?;
         }
         if on_disk() > OVERGROWN * cap || self.in_use()? > FULL * cap {
             self.store.compact()?;
         }
+        *awaits_space = false;
         Ok(())
     }
 

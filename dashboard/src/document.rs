@@ -78,10 +78,10 @@ impl Document {
                 head { meta charset="utf-8"; meta name="viewport" content="width=device-width, initial-scale=1"; title { (self.title) } link rel="icon" href="data:,"; }
                 body style="margin:0;background:#ffffff" {
                     div role="main" style="max-width:720px;margin:0 auto;padding:16px;color:#1b2430;font:15px/1.45 -apple-system,'Segoe UI',Helvetica,Arial,sans-serif;overflow-wrap:anywhere" {
-                        h1 style="font-size:21px;margin:8px 0" { (self.title) }
+                        h1 style="font-size:21px;margin:8px 0" { (unlinked(&self.title)) }
                         @for block in &self.blocks {
                             @match block {
-                                Block::Heading(text) => h2 style="font-size:17px;margin:24px 0 8px" { (text) },
+                                Block::Heading(text) => h2 style="font-size:17px;margin:24px 0 8px" { (unlinked(text)) },
                                 Block::Paragraph(text) => p style="margin:8px 0" { (unlinked(text)) },
                                 Block::List(items) => ul style="margin:8px 0;padding-left:22px" { @for item in items { li style="margin:5px 0" { (unlinked(item)) } } },
                                 Block::Table(headings, rows) => table cellspacing="0" style="width:100%;border-collapse:collapse;font-size:14px" {

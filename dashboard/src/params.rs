@@ -19,6 +19,7 @@ pub const FILTERS: Parameters = &[
     ("client", "The host's name"),
     ("from", "An RFC 3339 time. A session matches if any part of its life is in the period"),
     ("to", "An RFC 3339 time, which is not in the period"),
+    ("match", "`life`, or `ending` to count an ended session only in the period that it was last seen in"),
     ("since", "A duration such as `24h` or `7d`, back from now"),
 ];
 pub const SEARCH: Parameters = &[
@@ -124,6 +125,7 @@ impl Params {
             client: self.text("client"),
             from,
             to,
+            by_ending: self.one_of("match", &["life", "ending"])? == "ending",
         })
     }
 
@@ -143,6 +145,7 @@ impl Params {
         Ok(SessionSearch {
             reasons: self.parse("reason", "a reason code such as pipe_stall", reasons)?.unwrap_or_default(),
             findings: self.parse("finding", "a finding code such as wedged", findings)?.unwrap_or_default(),
+            only_firm_findings: false,
             open: self.parse("state", "open or ended", state)?,
             death: self.parse("death", "true or false", |value| value.parse().ok())?,
             calls: self.parse("calls", "a whole number", |value| value.parse().ok())?,

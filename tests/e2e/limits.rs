@@ -154,10 +154,11 @@ fn names_past_the_days_limits_are_refused_and_known_ones_go_on() {
             .to_string();
         coroner.post("/v1/traces", &[JSON], body).json()["partialSuccess"]["errorMessage"].to_string()
     };
-    assert!(refusal("service.version", "1", &["a", "b", "c", "a"]).contains("distinct tools (1)"));
-    assert!(refusal("service.version", "2", &["a"]).contains("distinct versions (1)"));
+    assert!(refusal("service.version", "1", &["a", "b", "c", "a"]).contains("distinct tools; the call is kept (1)"));
+    assert!(refusal("service.version", "2", &["a"]).contains("distinct versions; its records are kept (1)"));
     assert!(refusal("service.name", "other", &["a", "b"]).contains("distinct services (2)"));
     assert_eq!(refusal("service.version", "1", &["b"]), "null");
     let status = coroner.get("status");
-    assert_eq!(json!([status["calls"], status["refused"], status["sessions"]]), json!([4, 4, 1]));
+    assert_eq!(json!([status["calls"], status["refused"], status["sessions"]]), json!([6, 4, 2]));
+    assert_eq!(json!([coroner.items("tools").len(), coroner.get("choices")["versions"]]), json!([3, ["1"]]));
 }

@@ -167,12 +167,13 @@ fn a_new_problem_a_worse_release_and_silence_each_raise_an_alert() {
     let coroner = office.serve();
     coroner.send(&two_releases(present()));
     let mut seen: Vec<_> =
-        office.received("hook", 4).iter().map(|hook| hook["subject"].as_str().unwrap().to_owned()).collect();
+        office.received("hook", 5).iter().map(|hook| hook["subject"].as_str().unwrap().to_owned()).collect();
     seen.sort();
     assert_eq!(
         seen,
         [
             "Cleared: New problem: crash (SIGSEGV) in notes",
+            "Cleared: Release 1.1 of notes is worse",
             "New problem: crash (SIGSEGV) in notes",
             "Release 1.1 of notes is worse",
             "Telemetry from notes has stopped"

@@ -50,6 +50,7 @@ CREATE OR REPLACE TABLE verdicts (
     ended_at        BIGINT,
     signature       VARCHAR,
     findings        UINTEGER NOT NULL, -- a bit for each code
+    firm_findings   UINTEGER NOT NULL, -- those above low confidence
     predecessor     UBIGINT,
     successor       UBIGINT,
     restarted       BOOLEAN NOT NULL,

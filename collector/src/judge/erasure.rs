@@ -58,6 +58,8 @@ impl Eraser {
             if records == 0 && (judged >= newest || matches!(doomed, Doomed::ReceivedBefore { .. })) {
                 self.sweep(doomed, deleted)?;
                 return Ok(deleted);
+            } else if records == 0 && self.store.health.fault().is_some() {
+                break;
             }
             self.backlog.pause(Duration::from_millis(5));
         }
@@ -85,7 +87,7 @@ impl Eraser {
     fn sweep(&self, doomed: &Doomed, deleted: u64) -> Result<()> {
         let mut written = lock(&self.store.written_origins);
         let connection = self.store.connection()?;
-        if deleted > 0 {
+        if deleted > 0 || !matches!(doomed, Doomed::ReceivedBefore { .. }) {
             written.clear();
             connection
                 .execute_batch("DELETE FROM origins WHERE id NOT IN (SELECT DISTINCT origin FROM observations)")?;

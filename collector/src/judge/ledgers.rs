@@ -1,5 +1,6 @@
 //! Folds new observations into their strands, keeping the ledgers of active strands in memory.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use coroner_lifecycle::{Facts, Id, Ledger, Observation};
@@ -37,12 +38,15 @@ impl Ledgers {
             stored.iter().map(|entry| (entry.strand, entry.first_batch)).collect();
         let mut repeats = Vec::new();
         let mut add = |strand: Id, ledger: &mut Ledger, observations: &mut Vec<Observation>| {
-            ledger.add(observations).map(|found| repeats.extend(found.into_iter().map(|repeat| (strand, repeat))))
+            let found = catch_unwind(AssertUnwindSafe(|| ledger.add(observations).ok())).ok().flatten()?;
+            repeats.extend(found.into_iter().map(|repeat| (strand, repeat)));
+            Some(())
         };
 
         let mut cold = Vec::new();
         for (strand, observations) in &mut fresh {
-            let is_warm = self.0.get_mut(strand).is_some_and(|(ledger, _)| add(*strand, ledger, observations).is_ok());
+            let is_warm =
+                self.0.get_mut(strand).is_some_and(|(ledger, _)| add(*strand, ledger, observations).is_some());
             if !is_warm {
                 cold.push(*strand);
             }
@@ -57,8 +61,11 @@ impl Ledgers {
             all.append(fresh.entry(strand).or_default());
             first_batches.insert(strand, all.iter().map(|observation| observation.batch).min().unwrap_or_default());
             let mut ledger = Ledger::new(strand);
-            add(strand, &mut ledger, &mut all).expect("a new ledger has settled nothing");
-            self.0.insert(strand, (ledger, Instant::now()));
+            // A new ledger fails only by a panic, and then this strand goes without a verdict so that the others have theirs.
+            match add(strand, &mut ledger, &mut all) {
+                Some(()) => self.0.insert(strand, (ledger, Instant::now())),
+                None => self.0.remove(&strand),
+            };
         }
 
         let mut facts = Vec::new();

@@ -1,6 +1,7 @@
 //! One pass: fold what is new, judge what it touches, then let the fleet's figures have their say.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use coroner_lifecycle::fleet::Fleet;
 use coroner_lifecycle::{Circumstances, Facts, Id, Judged, Lapse, Text, Time, judge};
@@ -11,7 +12,7 @@ use super::fleet::{self, Digests};
 use super::ledgers::Ledgers;
 use super::neighbourhood::{self, Entry, Extent};
 use super::row::{Row, Stored};
-use crate::store::{BacklogState, IDS, Result, id_list, observations, runs};
+use crate::store::{BacklogState, Columns, IDS, Result, id_list, observations, runs};
 
 /// A pass takes whole batches, up to about this many records, so that its memory is bounded.
 pub const CHUNK: u64 = 100_000;
@@ -182,11 +183,13 @@ fn judge_around(
     let steps = |id: Id| stored.get(&id).map_or(0, |neighbour| neighbour.steps);
     let mut inputs = HashMap::default();
     for (facts, first_batch) in &facts {
-        let encoded = if steps(facts.id) <= 1 { postcard::to_stdvec(facts)? } else { Vec::new() };
+        let encoded = postcard::to_stdvec(facts)?;
         inputs.insert(facts.id, Input { strand: facts.strand, first_batch: *first_batch, encoded });
     }
 
-    let judged = judge(facts.into_iter().map(|(facts, _)| facts).collect(), circumstances);
+    let all = facts.into_iter().map(|(facts, _)| facts).collect();
+    let judged = catch_unwind(AssertUnwindSafe(|| judge(all, circumstances)))
+        .or_else(|_| judge_apart(&inputs, circumstances))?;
     let guests = guests(&judged, &inputs)?;
     let mut digests = Digests::new(circumstances.fleet);
     let homes = judged.iter().map(|judged| (judged, judged.verdict.as_ref().map(|_| judged.facts.id), true));
@@ -229,13 +232,25 @@ fn judge_around(
     Ok(changed.iter().filter(spreads).map(|row| row.entry).collect())
 }
 
+/// After a panic in a rule. Only the place that causes it goes without verdicts, and its calls still count.
+fn judge_apart(inputs: &HashMap<Id, Input>, circumstances: &Circumstances) -> Result<Vec<Judged>> {
+    let mut places: BTreeMap<Id, Vec<Facts>> = BTreeMap::new();
+    for input in inputs.values() {
+        let facts: Facts = postcard::from_bytes(&input.encoded)?;
+        places.entry(facts.places().into_iter().flatten().next().unwrap_or(facts.id)).or_default().push(facts);
+    }
+    let one_place = |all: Vec<Facts>| {
+        let unjudged = |_| all.iter().map(|facts| Judged { facts: facts.clone(), verdict: None }).collect();
+        catch_unwind(AssertUnwindSafe(|| judge(all.clone(), circumstances))).unwrap_or_else(unjudged)
+    };
+    Ok(places.into_values().flat_map(one_place).collect())
+}
+
 /// The facts that were joined into others, each with the session that it now belongs to.
 fn guests(judged: &[Judged], inputs: &HashMap<Id, Input>) -> Result<Vec<(Judged, Option<Id>)>> {
     let mut guests = Vec::new();
     for home in judged {
-        for encoded in
-            home.facts.joined.iter().map(|guest| &inputs[guest].encoded).filter(|encoded| !encoded.is_empty())
-        {
+        for encoded in home.facts.joined.iter().map(|guest| &inputs[guest].encoded) {
             guests.push((
                 Judged { facts: postcard::from_bytes(encoded)?, verdict: None },
                 home.verdict.as_ref().map(|_| home.facts.id),
@@ -250,7 +265,7 @@ fn replace(connection: &Connection, outdated: &[&Entry], rows: &[Row]) -> Result
         let sql = format!("DELETE FROM verdicts WHERE last_seen_at >= ? AND id IN {IDS}");
         connection.execute(&sql, params![earliest.0, id_list(outdated.iter().map(|entry| entry.id))])?;
     }
-    let mut appender = connection.appender("verdicts")?;
-    rows.iter().try_for_each(|row| row.append_to(&mut appender))?;
-    Ok(appender.flush()?)
+    let mut columns = Columns::new(rows.len());
+    rows.iter().for_each(|row| columns.push(&row.cells()));
+    columns.append_to(connection, "verdicts")
 }

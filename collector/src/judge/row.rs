@@ -2,12 +2,11 @@
 
 use std::hash::{Hash, Hasher};
 
-use coroner_lifecycle::{FindingCode, Id, Judged, Lapse, Time, Verdict};
-use duckdb::types::{ToSqlOutput, ValueRef};
-use duckdb::{Appender, ToSql};
+use coroner_lifecycle::{Confidence, FindingCode, Id, Judged, Verdict};
 use siphasher::sip::SipHasher13;
 
 use super::neighbourhood::{Entry, Extent};
+use crate::store::Cell;
 
 pub fn finding_bit(code: FindingCode) -> u32 {
     1 << code as u32
@@ -23,29 +22,6 @@ pub struct Stored<'a> {
     pub call_strand: Option<Id>,
     pub host_digest: Option<Id>,
     pub outage_digest: Option<Id>,
-}
-
-#[derive(Hash)]
-enum Cell<'a> {
-    Null,
-    Flag(bool),
-    Int(i64),
-    Unsigned(u64),
-    Text(&'a str),
-    Blob(&'a [u8]),
-}
-
-impl ToSql for Cell<'_> {
-    fn to_sql(&self) -> duckdb::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match *self {
-            Self::Null => ValueRef::Null,
-            Self::Flag(flag) => ValueRef::Boolean(flag),
-            Self::Int(int) => ValueRef::BigInt(int),
-            Self::Unsigned(int) => ValueRef::UBigInt(int),
-            Self::Text(text) => ValueRef::Text(text.as_bytes()),
-            Self::Blob(bytes) => ValueRef::Blob(bytes),
-        }))
-    }
 }
 
 pub struct Row<'a> {
@@ -84,21 +60,21 @@ impl<'a> Row<'a> {
         Self { entry, cells }
     }
 
-    pub fn append_to(&self, appender: &mut Appender) -> duckdb::Result<()> {
+    pub fn cells(&self) -> Vec<Cell<'a>> {
         let Entry { id, strand, first_batch, extent, digest, outcome } = self.entry;
-        let [machine, session] = extent.places.map(hash);
+        let [machine, session] = extent.places.map(Cell::id);
         let head = [
-            Cell::Unsigned(id.0),
-            Cell::Unsigned(strand.0),
-            Cell::Int(first_batch),
+            Cell::id(id),
+            Cell::id(strand),
+            Cell::Int(Some(first_batch)),
             machine,
             session,
-            Cell::Int(extent.from.0),
-            Cell::Int(extent.to.0),
-            Cell::Unsigned(digest.0),
-            Cell::Unsigned(outcome.0),
+            Cell::time(extent.from),
+            Cell::time(extent.to),
+            Cell::id(digest),
+            Cell::id(outcome),
         ];
-        appender.append_row(duckdb::appender_params_from_iter(head.iter().chain(&self.cells)))
+        [&head, &self.cells[..]].concat()
     }
 }
 
@@ -108,90 +84,75 @@ fn digest(value: &impl Hash) -> Id {
     Id(hasher.finish())
 }
 
-fn text(value: Option<&str>) -> Cell<'_> {
-    value.map_or(Cell::Null, Cell::Text)
-}
-
-fn unsigned<'a>(value: Option<u64>) -> Cell<'a> {
-    value.map_or(Cell::Null, Cell::Unsigned)
-}
-
-fn hash<'a>(value: Option<Id>) -> Cell<'a> {
-    unsigned(value.map(|id| id.0))
-}
-
-fn time<'a>(value: Option<Time>) -> Cell<'a> {
-    value.map_or(Cell::Null, |time| Cell::Int(time.0))
-}
-
-fn lapse<'a>(value: Option<Lapse>) -> Cell<'a> {
-    value.map_or(Cell::Null, |lapse| Cell::Int(lapse.0))
-}
-
 /// In the order of `derived.sql`, from `facts` on.
 fn cells<'a>(judged: &'a Judged, stored: &Stored<'a>) -> Vec<Cell<'a>> {
     let (facts, origin) = (&judged.facts, &judged.facts.origin);
     let calls = facts.calls().filter(|_| stored.call_strand.is_some());
-    let count = |count: Option<u64>| Cell::Int(count.unwrap_or_default() as i64);
+    let count = |count: Option<u64>| Cell::Int(Some(count.unwrap_or_default() as i64));
     let worst_error = calls.and_then(|calls| calls.worst_error());
     let ending = judged.verdict.as_ref().and_then(|verdict| verdict.ending.as_ref());
     let none = Verdict::default();
     let verdict = judged.verdict.as_ref().unwrap_or(&none);
     let measures = &verdict.measures;
+    let findings = |least: Confidence| {
+        let sure_enough = verdict.findings.iter().filter(|finding| finding.confidence >= least);
+        Cell::Unsigned(Some(sure_enough.fold(0, |bits, finding| bits | finding_bit(finding.code)).into()))
+    };
     vec![
         Cell::Blob(stored.facts),
-        hash(stored.session),
-        Cell::Flag(facts.shared),
-        Cell::Text(&origin.service),
-        text(origin.version.as_deref()),
-        text(origin.client.as_deref()),
-        text(origin.client_version.as_deref()),
-        text(origin.instance_id.as_deref()),
-        text(origin.session_id.as_deref()),
-        hash(origin.machine),
-        unsigned(origin.pid.map(u64::from)),
-        unsigned(origin.host_pid.or(origin.parent_pid).map(u64::from)),
-        text(origin.os.as_deref()),
-        Cell::Text(facts.telemetry().code()),
+        Cell::id(stored.session),
+        Cell::Flag(Some(facts.shared)),
+        Cell::Text(Some(&origin.service)),
+        Cell::Text(origin.version.as_deref()),
+        Cell::Text(origin.client.as_deref()),
+        Cell::Text(origin.client_version.as_deref()),
+        Cell::Text(origin.instance_id.as_deref()),
+        Cell::Text(origin.session_id.as_deref()),
+        Cell::id(origin.machine),
+        Cell::Unsigned(origin.pid.map(u64::from)),
+        Cell::Unsigned(origin.host_pid.or(origin.parent_pid).map(u64::from)),
+        Cell::Text(origin.os.as_deref()),
+        Cell::Text(Some(facts.telemetry().code())),
         count(calls.map(|calls| calls.count)),
         count(calls.map(|calls| calls.errors)),
-        hash(stored.call_strand),
-        text(calls.map(|calls| calls.dialect.code())),
-        time(calls.map(|calls| calls.first_at)),
-        time(calls.map(|calls| calls.last_at)),
-        text(calls.and_then(|calls| calls.last.tool.as_deref())),
-        unsigned(calls.and_then(|calls| calls.last.reply).map(|size| size.0)),
-        unsigned(calls.and_then(|calls| calls.last.band()).map(|band| band as u64)),
+        Cell::id(stored.call_strand),
+        Cell::Text(calls.map(|calls| calls.dialect.code())),
+        Cell::time(calls.map(|calls| calls.first_at)),
+        Cell::time(calls.map(|calls| calls.last_at)),
+        Cell::Text(calls.and_then(|calls| calls.last.tool.as_deref())),
+        Cell::Unsigned(calls.and_then(|calls| calls.last.reply).map(|size| size.0)),
+        Cell::Unsigned(calls.and_then(|calls| calls.last.band()).map(|band| band as u64)),
         count(calls.map(|calls| calls.replies[0])),
         count(calls.map(|calls| calls.replies[1])),
         count(calls.map(|calls| calls.replies[2])),
         count(calls.map(|calls| calls.replies[3])),
         count(calls.map(|calls| calls.replies[4])),
-        unsigned(facts.largest_survived_reply().map(|size| size.0)),
-        hash(worst_error.map(|(error, _)| error)),
-        time(worst_error.map(|(_, since)| since)),
-        text(ending.map(|ending| ending.reason.code())),
-        text(ending.map(|ending| ending.basis.code())),
-        text(ending.map(|ending| ending.confidence.code())),
-        Cell::Flag(ending.is_some_and(|ending| ending.death)),
-        Cell::Flag(ending.is_some_and(|ending| ending.reason.is_healthy())),
-        time(ending.map(|ending| ending.at)),
-        text(ending.map(|ending| ending.signature.as_str())),
-        Cell::Unsigned(verdict.findings.iter().fold(0, |bits, finding| bits | finding_bit(finding.code)).into()),
-        hash(verdict.predecessor),
-        hash(verdict.successor),
-        Cell::Flag(verdict.restarted),
-        Cell::Flag(measures.abrupt),
-        lapse(measures.idle),
-        lapse(measures.age),
-        lapse(measures.stall),
-        lapse(measures.restart_delay),
-        lapse(measures.call),
-        lapse(measures.startup),
-        lapse(measures.grace),
-        unsigned(measures.fatal_frame.map(|size| size.0)),
-        time(verdict.review_at),
-        hash(stored.host_digest),
-        hash(stored.outage_digest),
+        Cell::Unsigned(facts.largest_survived_reply().map(|size| size.0)),
+        Cell::id(worst_error.map(|(error, _)| error)),
+        Cell::time(worst_error.map(|(_, since)| since)),
+        Cell::Text(ending.map(|ending| ending.reason.code())),
+        Cell::Text(ending.map(|ending| ending.basis.code())),
+        Cell::Text(ending.map(|ending| ending.confidence.code())),
+        Cell::Flag(Some(ending.is_some_and(|ending| ending.death))),
+        Cell::Flag(Some(ending.is_some_and(|ending| ending.reason.is_healthy()))),
+        Cell::time(ending.map(|ending| ending.at)),
+        Cell::Text(ending.map(|ending| ending.signature.as_str())),
+        findings(Confidence::Low),
+        findings(Confidence::Medium),
+        Cell::id(verdict.predecessor),
+        Cell::id(verdict.successor),
+        Cell::Flag(Some(verdict.restarted)),
+        Cell::Flag(Some(measures.abrupt)),
+        Cell::lapse(measures.idle),
+        Cell::lapse(measures.age),
+        Cell::lapse(measures.stall),
+        Cell::lapse(measures.restart_delay),
+        Cell::lapse(measures.call),
+        Cell::lapse(measures.startup),
+        Cell::lapse(measures.grace),
+        Cell::Unsigned(measures.fatal_frame.map(|size| size.0)),
+        Cell::time(verdict.review_at),
+        Cell::id(stored.host_digest),
+        Cell::id(stored.outage_digest),
     ]
 }

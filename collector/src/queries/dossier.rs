@@ -13,7 +13,7 @@ use crate::judge::row::finding_bit;
 use crate::store::{Result, rows, text};
 
 const EXAMPLES: usize = 3;
-const MOST_GROUPS: usize = 20;
+const MOST_GROUPS: usize = 2000;
 
 /// What the affected sessions have in common.
 #[derive(Clone, Serialize, JsonSchema)]
@@ -34,6 +34,8 @@ pub enum Cause {
 pub struct Dossier {
     pub service: Text,
     pub cause: Cause,
+    /// A filter on version or time leaves some sessions out.
+    pub is_partial: bool,
     pub overall: Affected,
     pub first_seen_at: Stamp,
     pub last_seen_at: Stamp,
@@ -141,6 +143,7 @@ impl Snapshot {
         Ok(Dossier {
             service: scope.filter.service.as_deref().unwrap_or_default().into(),
             cause: scope.cause.clone(),
+            is_partial: scope.filter.version.is_some() || scope.filter.from.or(scope.filter.to).is_some(),
             overall: self.affected(scope, None, "NULL::VARCHAR")?.pop().unwrap_or_default(),
             first_seen_at,
             last_seen_at,

@@ -11,6 +11,8 @@ pub struct Filter {
     /// A session matches if any part of its life lies in the period.
     pub from: Option<Time>,
     pub to: Option<Time>,
+    /// An ended session matches only the period that it was last seen in, so that it counts in one.
+    pub by_ending: bool,
 }
 
 /// Its parameters are numbered, so its text can be used more than once in a query.
@@ -40,12 +42,16 @@ impl Condition {
 }
 
 impl Filter {
+    /// For periods that follow each other.
     pub fn during(&self, from: Option<Time>, to: Option<Time>) -> Self {
-        Self { from, to, ..self.clone() }
+        Self { from, to, by_ending: true, ..self.clone() }
     }
 
     pub(super) fn on_sessions(&self) -> Condition {
-        self.between("last_seen_at", "started_at")
+        self.between(
+            "last_seen_at",
+            if self.by_ending { "if(reason IS NULL, started_at, last_seen_at)" } else { "started_at" },
+        )
     }
 
     pub(super) fn on_calls(&self) -> Condition {

@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::{Filter, Snapshot, Stamp, code};
 use crate::store::{Result, rows, text};
 
-const MOST_PROBLEMS: usize = 200;
+const MOST_SHOWN: usize = 200;
+const MOST_PROBLEMS: usize = 5000;
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Problem {
@@ -31,11 +32,20 @@ pub struct Problem {
 
 impl Snapshot {
     pub fn problem(&self, filter: &Filter, id: Id) -> Result<Option<Problem>> {
-        Ok(self.problems(filter)?.into_iter().find(|problem| problem.id == id))
+        Ok(self.all_problems(filter)?.into_iter().find(|problem| problem.id == id))
     }
 
     /// Those that hurt the most machines come first.
     pub fn problems(&self, filter: &Filter) -> Result<Vec<Problem>> {
+        self.largest_problems(filter, MOST_SHOWN)
+    }
+
+    /// A new problem is the smallest, so looking for one takes more than a page shows.
+    pub fn all_problems(&self, filter: &Filter) -> Result<Vec<Problem>> {
+        self.largest_problems(filter, MOST_PROBLEMS)
+    }
+
+    fn largest_problems(&self, filter: &Filter, most: usize) -> Result<Vec<Problem>> {
         let distinct = |column| {
             format!(
                 "to_json(coalesce(list_sort(list(DISTINCT {column}) FILTER ({column} IS NOT NULL))[:20], []))::VARCHAR"
@@ -46,7 +56,7 @@ impl Snapshot {
         let sql = format!(
             "SELECT service, reason, signature, {}, {}, count(*) AS deaths, count(DISTINCT machine) AS machines,
                     min(ended_at), max(ended_at), {}, {}, arg_max(id, (ended_at, id))
-             FROM sessions WHERE {} AND death GROUP BY 1, 2, 3 ORDER BY machines DESC, deaths DESC, 1, 2, 3 LIMIT {MOST_PROBLEMS}",
+             FROM sessions WHERE {} AND death GROUP BY 1, 2, 3 ORDER BY machines DESC, deaths DESC, 1, 2, 3 LIMIT {most}",
             middle("basis", "['inferred', 'observed', 'reported']"),
             middle("confidence", "['low', 'medium', 'high']"),
             distinct("client"),

@@ -11,7 +11,7 @@ use super::summary::DEATH_FREE_COLUMNS;
 use super::{DeathFree, Filter, RATED, Snapshot, code};
 use crate::store::{Result, rows, text};
 
-const MOST_GROUPS: usize = 200;
+const MOST_GROUPS: usize = 1000;
 /// What a session's telemetry lets the rules see. Lifecycle events show everything that the flags would.
 pub(super) const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
 
@@ -69,9 +69,18 @@ impl Snapshot {
         Ok(versions)
     }
 
-    pub fn latest_releases(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
-        let mut releases = self.releases(filter)?;
-        releases.dedup_by(|a, b| a.service == b.service);
+    /// By service and version, with how many of their sessions ended. Each service's highest comes first.
+    pub fn releases_in_use(&self, filter: &Filter) -> Result<Vec<(Text, Text, u64)>> {
+        let condition = filter.on_sessions();
+        let sql = format!(
+            "SELECT service, version, count(reason) FROM sessions WHERE {} AND version IS NOT NULL GROUP BY ALL",
+            condition.sql
+        );
+        let mut releases = rows(&self.connection, &sql, condition.params(), |row| {
+            Ok((text(row, 0)?.unwrap_or_default(), text(row, 1)?.unwrap_or_default(), row.get(2)?))
+        })?;
+        releases
+            .sort_by_cached_key(|(service, version, _)| (service.clone(), std::cmp::Reverse(release_order(version))));
         Ok(releases)
     }
 

@@ -16,6 +16,8 @@ pub struct SessionSearch {
     /// Any of these. None means all, here and in `findings`.
     pub reasons: Vec<Reason>,
     pub findings: Vec<FindingCode>,
+    /// Above low confidence.
+    pub only_firm_findings: bool,
     pub open: Option<bool>,
     pub death: Option<bool>,
     pub calls: Option<u64>,
@@ -46,7 +48,9 @@ impl SessionSearch {
     pub(super) fn narrow(&self, condition: &mut Condition) {
         let reasons = self.reasons.iter().map(|reason| reason.code()).collect::<Vec<_>>().join(",");
         condition.and("list_contains(string_split(?, ','), reason)", Some(reasons).filter(|list| !list.is_empty()));
-        condition.and("findings & ? <> 0", self.findings.iter().copied().map(finding_bit).reduce(|a, b| a | b));
+        let column = if self.only_firm_findings { "firm_findings" } else { "findings" };
+        condition
+            .and(&format!("{column} & ? <> 0"), self.findings.iter().copied().map(finding_bit).reduce(|a, b| a | b));
         condition.and("(reason IS NULL) = ?", self.open);
         condition.and("death = ?", self.death);
         condition.and("calls = ?", self.calls);

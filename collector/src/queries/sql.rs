@@ -3,17 +3,18 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use duckdb::arrow::array::{Array, ArrayRef, AsArray};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Queries, View, sql_guard};
-use crate::store::{StoreError, text};
+use crate::store::StoreError;
 
 const LONGEST_RUN: Duration = Duration::from_secs(10);
 const MOST_ROWS: usize = 100_000;
 const MOST_BYTES: usize = 32 << 20;
-const LONGEST_CELL: usize = 1 << 16;
+const LONGEST_CELL: usize = 1 << 14;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct SqlResult {
@@ -77,24 +78,22 @@ fn run(connection: &duckdb::Connection, query: &str) -> Result<SqlResult, SqlErr
         MOST_ROWS + 1
     );
     let mut statement = connection.prepare(&sql)?;
-    let (mut rows, mut bytes) = (statement.query([query])?, 0);
-    let mut result = SqlResult {
-        columns: rows.as_ref().map(duckdb::Statement::column_names).unwrap_or_default(),
-        ..SqlResult::default()
-    };
-    while let Some(row) = rows.next()? {
-        if result.rows.len() == MOST_ROWS || bytes > MOST_BYTES {
-            result.truncated = true;
-            break;
+    // Streamed, so that the limit on bytes applies before the whole result is in memory.
+    drop(statement.stream_arrow([query])?);
+    let (mut result, mut bytes) = (SqlResult { columns: statement.column_names(), ..SqlResult::default() }, 0);
+    while let Some(chunk) = statement.step()? {
+        for row in 0..chunk.len() {
+            if result.rows.len() == MOST_ROWS || bytes > MOST_BYTES {
+                return Ok(SqlResult { truncated: true, ..result });
+            }
+            let cell = |column: &ArrayRef| {
+                let json = if column.is_null(row) { "null" } else { column.as_string::<i32>().value(row) };
+                bytes += json.len();
+                // JSON has no NaN, and a cell that was cut is not JSON any more.
+                serde_json::from_str(json).unwrap_or_else(|_| json.into())
+            };
+            result.rows.push(chunk.columns().iter().map(cell).collect());
         }
-        let mut cells = Vec::new();
-        for column in 0..result.columns.len() {
-            let json = text(row, column)?.unwrap_or_else(|| "null".into());
-            bytes += json.len();
-            // JSON has no NaN, and a cell that was cut is not JSON any more.
-            cells.push(serde_json::from_str(&json).unwrap_or_else(|_| json.as_str().into()));
-        }
-        result.rows.push(cells);
     }
     Ok(result)
 }

@@ -22,6 +22,7 @@ pub struct Summary {
     pub findings: BTreeMap<FindingCode, u64>,
     pub open: u64,
     pub deaths: u64,
+    pub deaths_on_unknown_machines: u64,
     /// The deaths by whose they are, and by how sure that is.
     pub owners: BTreeMap<Owner, BTreeMap<Confidence, u64>>,
     /// Of ended sessions, health checks left out.
@@ -78,27 +79,32 @@ impl Snapshot {
             findings: BTreeMap::new(),
             open: 0,
             deaths,
+            deaths_on_unknown_machines: 0,
             owners: BTreeMap::new(),
             sessions_free_of_deaths,
             machines_free_of_deaths,
         };
 
         let sql = format!(
-            "SELECT reason, findings, CASE WHEN death THEN confidence END, count(*) FROM sessions WHERE {} GROUP BY ALL",
+            "SELECT reason, findings, CASE WHEN death THEN confidence END, count(*), count(*) FILTER (death AND machine IS NULL) FROM sessions WHERE {} GROUP BY ALL",
             condition.sql
         );
-        for (reason, findings, confidence, count) in rows(&self.connection, &sql, condition.params(), |row| {
-            Ok((
-                code(row, 0, Reason::from_code)?,
-                row.get(1)?,
-                code(row, 2, Confidence::from_code)?,
-                row.get::<_, u64>(3)?,
-            ))
-        })? {
+        for (reason, findings, confidence, count, unplaced) in
+            rows(&self.connection, &sql, condition.params(), |row| {
+                Ok((
+                    code(row, 0, Reason::from_code)?,
+                    row.get(1)?,
+                    code(row, 2, Confidence::from_code)?,
+                    row.get::<_, u64>(3)?,
+                    row.get::<_, u64>(4)?,
+                ))
+            })?
+        {
             if let Some((owner, confidence)) = reason.and_then(Reason::owner).zip(confidence) {
                 *summary.owners.entry(owner).or_default().entry(confidence).or_default() += count;
             }
             summary.sessions += count;
+            summary.deaths_on_unknown_machines += unplaced;
             *reason.map_or(&mut summary.open, |reason| summary.reasons.entry(reason).or_default()) += count;
             for finding in finding_codes(findings) {
                 *summary.findings.entry(finding).or_default() += count;

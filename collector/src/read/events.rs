@@ -32,7 +32,7 @@ pub fn key(event: &Event, session_id: Option<&str>) -> Id {
     let content = Value::from_iter(attributes(&event.details)).to_string() + session_id.unwrap_or_default();
     let hash = Id::of(&[event.name.code().as_bytes(), content.as_bytes()]);
     // Events with one timestamp sort by key, so the key begins with their natural order.
-    Id(((event.name as u64) << 60) | (hash.0 >> 4))
+    Id(((event.name as u64) << 28) | (hash.0 >> 36))
 }
 
 pub fn attributes(details: &Details) -> impl Iterator<Item = (String, Value)> {

@@ -60,10 +60,18 @@ impl Skip {
             Self::NoTime => "a record without a timestamp",
             Self::OtherService => "a record for a service that its ingest key is not for",
             Self::TooManyServices => "a record past the day's limit on distinct services",
-            Self::TooManyTools => "a call past the day's limit on a service's distinct tools",
-            Self::TooManyVersions => "a record past the day's limit on a service's distinct versions",
+            Self::TooManyTools => "a tool's name past the day's limit on distinct tools; the call is kept",
+            Self::TooManyVersions => "a version past the day's limit on distinct versions; its records are kept",
             Self::Request(reason) => reason,
         }
+    }
+}
+
+impl Source {
+    pub fn of(origin: Origin) -> Self {
+        // Only ever compared with ids in the same store, so this encoding is free to change.
+        let id = Id::of(&[&postcard::to_stdvec(&origin).expect("an origin is plain data")]);
+        Self { id, strand: origin.strand(), origin }
     }
 }
 
@@ -80,9 +88,7 @@ impl Record {
 
 impl Export {
     pub fn add_origin(&mut self, origin: Origin) -> usize {
-        // Only ever compared with ids in the same store, so this encoding is free to change.
-        let id = Id::of(&[&postcard::to_stdvec(&origin).expect("an origin is plain data")]);
-        self.origins.push(Source { id, strand: origin.strand(), origin });
+        self.origins.push(Source::of(origin));
         self.origins.len() - 1
     }
 
@@ -110,6 +116,7 @@ impl Export {
             *reasons.entry(*skip).or_default() += count;
         }
         let words: Vec<_> = reasons.iter().map(|(skip, count)| format!("{} ({count})", skip.reason())).collect();
+        reasons.retain(|skip, _| !matches!(skip, Skip::TooManyTools | Skip::TooManyVersions));
         (reasons.values().sum(), words.join("; "))
     }
 }

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use coroner_lifecycle::{Id, Lapse, Observation, Origin, Text, Time, What};
 pub use dialects::failure::described as failure;
 pub use events::{details_from_json, errno};
-pub use export::{Export, Record, Skip};
+pub use export::{Export, Record, Skip, Source};
 use identity::SpanIdentity;
 pub use identity::UNNAMED_SERVICE;
 pub use keys::AttributeNames;
@@ -117,7 +117,8 @@ impl<'r> Reader<'r> {
         ) {
             Ok(request) => {
                 let identity = SpanIdentity::of_request(&known, request.dialect);
-                let key = Id::of(&[&span.trace_id, &span.span_id]);
+                // It only has to tell apart one session's spans of one microsecond, and random bits do not compress.
+                let key = Id(Id::of(&[&span.trace_id, &span.span_id]).0 >> 32);
                 self.record(identity, start, key, What::Request(request), &span.attributes);
             }
             Err(unread) => {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use coroner_lifecycle::{Text, What};
 
 use super::Limits;
-use crate::read::{Export, Skip};
+use crate::read::{Export, Skip, Source};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -26,39 +26,42 @@ impl Census {
         Self { began: Instant::now(), services: HashMap::new() }
     }
 
-    /// Refuses the records that are past a limit, or that are not for `only_service`.
+    /// Refuses the records of a service that is past the limit, or is not `only_service`. Of a tool or a version
+    /// it refuses only the name, since a missing call would falsify its session.
     pub fn screen(&mut self, export: &mut Export, only_service: Option<&str>, limits: &Limits) {
         if self.began.elapsed() > DAY {
             *self = Self::new();
         }
         let Export { origins, records, skipped } = export;
-        let mut refusals = Vec::new();
-        for run in records.chunk_by(|a, b| a.origin == b.origin) {
-            let origin = &origins[run[0].origin].origin;
-            let mut names = self.names(&origin.service, only_service, limits).and_then(|names| {
-                let fits =
-                    origin.version.as_ref().is_none_or(|version| enter(&mut names.versions, version, limits.versions));
-                if fits { Ok(names) } else { Err(Skip::TooManyVersions) }
-            });
-            refusals.extend(run.iter().map(|record| {
-                match (&mut names, &record.what) {
-                    (Err(skip), _) => Some(*skip),
-                    (Ok(names), What::Request(request)) => request
-                        .tool
-                        .as_ref()
-                        .filter(|tool| !enter(&mut names.tools, tool, limits.tools))
-                        .map(|_| Skip::TooManyTools),
-                    _ => None,
+        let mut refused = vec![false; origins.len()];
+        for run in records.chunk_by_mut(|a, b| a.origin == b.origin) {
+            let source = &mut origins[run[0].origin];
+            let service = source.origin.service.clone();
+            let mut count =
+                |skip, records: usize| *skipped.entry((Some(service.clone()), skip)).or_default() += records as u64;
+            let names = match self.names(&service, only_service, limits) {
+                Ok(names) => names,
+                Err(skip) => {
+                    refused[run[0].origin] = true;
+                    count(skip, run.len());
+                    continue;
                 }
-            }));
+            };
+            if source.origin.version.take_if(|version| !enter(&mut names.versions, version, limits.versions)).is_some()
+            {
+                *source = Source::of(std::mem::take(&mut source.origin));
+                count(Skip::TooManyVersions, 1);
+            }
+            for record in run {
+                if let What::Request(request) = &mut record.what
+                    && request.tool.take_if(|tool| !enter(&mut names.tools, tool, limits.tools)).is_some()
+                {
+                    count(Skip::TooManyTools, 1);
+                }
+            }
         }
-        let mut refusals = refusals.into_iter();
         let before = records.len();
-        records.retain(|record| {
-            let Some(skip) = refusals.next().flatten() else { return true };
-            *skipped.entry((Some(origins[record.origin].origin.service.clone()), skip)).or_default() += 1;
-            false
-        });
+        records.retain(|record| !refused[record.origin]);
         // A name that was refused must not reach the disk by way of the count, or of an origin.
         for ((service, skip), count) in std::mem::take(skipped) {
             let service = service.filter(|service| self.names(service, only_service, limits).is_ok());

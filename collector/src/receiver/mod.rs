@@ -139,12 +139,13 @@ impl Intake {
         signal: Signal,
         (format, compression, body): (Format, Compression, Bytes),
     ) -> Result<Export, Refusal> {
+        // It is admitted again just before the work: the requests that it began at the same time may have used up its share.
         if compression == Compression::None && body.len() <= READ_IN_PLACE {
+            self.senders.admit(sender)?;
             return self.read(sender, signal, format, &compression.undo(body, &self.limits)?);
         }
         // The work holds the permit, since it goes on if the sender hangs up.
         let reader = Arc::clone(&self.readers).acquire_owned().await.map_err(|_| Refusal::Overloaded)?;
-        // The requests that it queued up before may have used up its share.
         self.senders.admit(sender)?;
         let intake = Arc::clone(self);
         let reading = tokio::task::spawn_blocking(move || {

@@ -52,7 +52,7 @@ struct RetryInfo {
 
 impl Accepted {
     pub fn encode(&self, format: Format) -> Vec<u8> {
-        let partial = (self.rejected > 0)
+        let partial = (!self.reasons.is_empty())
             .then(|| CountAndMessage { number: self.rejected as i64, message: format!("refused: {}", self.reasons) });
         let rejected = match self.signal {
             Signal::Traces => "rejectedSpans",

@@ -16,12 +16,12 @@ pub fn prepare(folder: &Path) -> Result<()> {
 }
 
 /// With files, extensions and settings out of any query's reach.
-pub fn open(folder: &Path, mode: AccessMode, largest_log: u64) -> Result<Connection> {
+pub fn open(folder: &Path, mode: AccessMode, largest_log: u64, largest_spill: u64) -> Result<Connection> {
     let connection = connect(&folder.join(DATABASE_FILE), mode)?;
     // Only the build with ICU has this setting, and the other is always in UTC.
     _ = connection.execute_batch("SET GLOBAL TimeZone = 'UTC'");
     connection.execute_batch(&format!(
-        "SET checkpoint_threshold = '{largest_log}B'; SET allowed_directories = [{}];
+        "SET checkpoint_threshold = '{largest_log}B'; SET max_temp_directory_size = '{largest_spill}B'; SET allowed_directories = [{}];
          SET enable_external_access = false; SET lock_configuration = true",
         literal(&folder.join(SCRATCH))
     ))?;

@@ -1,6 +1,7 @@
 //! The DuckDB file: opening it safely, writing observations and reading them back.
 
 mod backlog;
+mod columns;
 pub mod file;
 mod health;
 mod migrations;
@@ -16,13 +17,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use backlog::{Backlog, State as BacklogState};
+pub use columns::{Cell, Columns};
 use coroner_lifecycle::Id;
 use duckdb::{AccessMode, Connection};
 pub use health::{Fault, Health};
 pub use writer::{NotStored, Queue, Writer};
 
 pub const DATABASE_FILE: &str = "coroner.duckdb";
-const LARGEST_LOG: u64 = 16 << 20;
+const LARGEST_LOG: u64 = 48 << 20;
+const LARGEST_SPILL: u64 = 4 << 30;
 /// New work waits this long at most for a reopening that a long query holds up.
 const LONGEST_LEASE: Duration = Duration::from_secs(15);
 
@@ -101,8 +104,8 @@ impl Store {
     }
 
     fn connect(&self, mode: AccessMode) -> Result<Arc<Mutex<Connection>>> {
-        let largest_log = self.cap.map_or(LARGEST_LOG, |cap| LARGEST_LOG.min(cap / 16));
-        Ok(Arc::new(Mutex::new(file::open(&self.folder, mode, largest_log)?)))
+        let within_cap = |bytes: u64| self.cap.map_or(bytes, |cap| bytes.min(cap / 16));
+        Ok(Arc::new(Mutex::new(file::open(&self.folder, mode, within_cap(LARGEST_LOG), within_cap(LARGEST_SPILL))?)))
     }
 
     pub fn connection(&self) -> Result<Lease> {

@@ -8,9 +8,9 @@ use coroner_lifecycle::{
 };
 use duckdb::arrow::array::{Array, AsArray, StructArray};
 use duckdb::arrow::datatypes::{Int64Type, UInt64Type};
-use duckdb::{Appender, Connection, Params, params};
+use duckdb::{Connection, Params, params};
 
-use super::{IDS, Result, id, id_list, rows, text};
+use super::{Cell, Columns, IDS, Result, id, id_list, rows, text};
 use crate::read::{Export, Record, details_from_json};
 
 const LIFE: &str = "life";
@@ -19,77 +19,78 @@ const LIFE: &str = "life";
 pub fn append<'a>(
     connection: &Connection,
     batch: i64,
-    exports: impl Iterator<Item = &'a Export>,
+    exports: impl Iterator<Item = &'a Export> + Clone,
     written: &mut foldhash::HashSet<Id>,
 ) -> Result<u64> {
-    let (mut observations, mut origins) = (connection.appender("observations")?, connection.appender("origins")?);
+    let records = exports.clone().map(|export| export.records.len()).sum();
+    let (mut observations, mut origins) = (Columns::new(records), Columns::new(0));
     // Within one batch a row must be unique, since that is how a later repeat is deleted.
-    let mut in_batch = foldhash::HashSet::default();
+    let mut in_batch = foldhash::HashSet::with_capacity_and_hasher(records, Default::default());
     for export in exports {
         for source in export.origins.iter().filter(|source| written.insert(source.id)) {
-            append_origin(&mut origins, batch, source.id, &source.origin)?;
+            origins.push(&origin_row(batch, source.id, &source.origin));
         }
-        in_batch.reserve(export.records.len());
         for record in &export.records {
             let source = &export.origins[record.origin];
             if in_batch.insert((source.strand, record.at, record.key)) {
-                append_record(&mut observations, batch, source.strand, source.id, record)?;
+                observations.push(&record_row(batch, source.strand, source.id, record));
             }
         }
     }
-    origins.flush()?;
-    observations.flush()?;
+    origins.append_to(connection, "origins")?;
+    observations.append_to(connection, "observations")?;
     Ok(in_batch.len() as u64)
 }
 
-fn append_origin(appender: &mut Appender, batch: i64, id: Id, origin: &Origin) -> duckdb::Result<()> {
-    appender.append_row(params![
-        id.0,
-        batch,
-        origin.service.as_str(),
-        origin.version.as_deref(),
-        origin.client.as_deref(),
-        origin.client_version.as_deref(),
-        origin.instance_id.as_deref(),
-        origin.session_id.as_deref(),
-        origin.machine.map(|machine| machine.0),
-        origin.pid,
-        origin.parent_pid,
-        origin.host_pid,
-        origin.created.as_deref(),
-        origin.os.as_deref(),
-        origin.transport.map(Transport::code),
-        origin.anonymous_hour,
-        origin.log.map(|log| log.0),
-    ])
+fn origin_row(batch: i64, id: Id, origin: &Origin) -> [Cell<'_>; 17] {
+    let pid = |pid: Option<u32>| Cell::Unsigned(pid.map(u64::from));
+    [
+        Cell::id(id),
+        Cell::Int(Some(batch)),
+        Cell::Text(Some(&origin.service)),
+        Cell::Text(origin.version.as_deref()),
+        Cell::Text(origin.client.as_deref()),
+        Cell::Text(origin.client_version.as_deref()),
+        Cell::Text(origin.instance_id.as_deref()),
+        Cell::Text(origin.session_id.as_deref()),
+        Cell::id(origin.machine),
+        pid(origin.pid),
+        pid(origin.parent_pid),
+        pid(origin.host_pid),
+        Cell::Text(origin.created.as_deref()),
+        Cell::Text(origin.os.as_deref()),
+        Cell::Text(origin.transport.map(Transport::code)),
+        Cell::Int(origin.anonymous_hour),
+        Cell::id(origin.log),
+    ]
 }
 
-fn append_record(appender: &mut Appender, batch: i64, strand: Id, origin: Id, record: &Record) -> duckdb::Result<()> {
+fn record_row(batch: i64, strand: Id, origin: Id, record: &Record) -> [Cell<'_>; 17] {
     let (kind, request) = match &record.what {
         What::Life => (LIFE, None),
         What::Event(event) => (event.name.code(), None),
         What::Request(request) => (request.method.code(), Some(request)),
     };
     let failure = request.and_then(|request| request.failure.as_deref());
-    appender.append_row(params![
-        batch,
-        strand.0,
-        origin.0,
-        record.at.0,
-        record.key.0,
-        kind,
-        request.map(|request| request.dialect.code()),
-        request.and_then(|request| request.tool.as_deref()),
-        request.map(|request| request.duration.0),
-        request.and_then(|request| request.reply).map(|size| size.0),
-        request.and_then(|request| request.number),
-        request.map(|request| request.failure.is_some()),
-        failure.and_then(|failure| failure.kind.as_deref()),
-        failure.and_then(|failure| failure.fingerprint).map(|hash| hash.0),
-        failure.and_then(|failure| failure.class).map(ErrorClass::code),
-        failure.and_then(|failure| failure.text.as_deref()),
-        record.attributes,
-    ])
+    [
+        Cell::Int(Some(batch)),
+        Cell::id(strand),
+        Cell::id(origin),
+        Cell::time(record.at),
+        Cell::id(record.key),
+        Cell::Text(Some(kind)),
+        Cell::Text(request.map(|request| request.dialect.code())),
+        Cell::Text(request.and_then(|request| request.tool.as_deref())),
+        Cell::lapse(request.map(|request| request.duration)),
+        Cell::Unsigned(request.and_then(|request| request.reply).map(|size| size.0)),
+        Cell::Int(request.and_then(|request| request.number)),
+        Cell::Flag(request.map(|request| request.failure.is_some())),
+        Cell::Text(failure.and_then(|failure| failure.kind.as_deref())),
+        Cell::id(failure.and_then(|failure| failure.fingerprint)),
+        Cell::Text(failure.and_then(|failure| failure.class).map(ErrorClass::code)),
+        Cell::Text(failure.and_then(|failure| failure.text.as_deref())),
+        Cell::Text(record.attributes.as_deref()),
+    ]
 }
 
 pub type Strands = foldhash::HashMap<Id, Vec<Observation>>;

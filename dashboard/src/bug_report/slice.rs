@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use coroner_collector::queries::{Affected, Cause, Certainty, Dossier, SessionDetail, TimelineEntry};
 use coroner_lifecycle::fleet::Limit;
-use coroner_lifecycle::{Basis, Check, Confidence, Id, Reason, Telemetry, Text};
+use coroner_lifecycle::{Basis, Check, Confidence, Details, FindingCode, Id, Reason, Telemetry, Text};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 const LAST_ENTRIES: usize = 12;
+const MOST_GROUPS: usize = 16;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "BugReport")]
@@ -17,6 +18,8 @@ pub struct Slice {
     pub service: Text,
     pub cause: Cause,
     pub client: Option<Text>,
+    /// A filter on version or time leaves some sessions out.
+    pub is_partial: bool,
     /// A day in UTC, as is `last_seen_on`.
     pub first_seen_on: String,
     pub last_seen_on: String,
@@ -52,6 +55,7 @@ pub struct Example {
     pub reason: Option<Reason>,
     pub basis: Option<Basis>,
     pub confidence: Option<Confidence>,
+    pub findings: Vec<(FindingCode, Confidence)>,
     pub evidence: Vec<String>,
     pub checks: Vec<Check>,
     /// The end of it.
@@ -70,19 +74,22 @@ pub struct Step {
 
 impl Slice {
     pub fn of(dossier: Dossier, with_error_text: bool) -> Self {
-        let counts = |groups: Vec<Affected>| groups.into_iter().map(Counts::of).collect::<Vec<_>>();
+        let counts = |groups: Vec<Affected>| groups.into_iter().take(MOST_GROUPS).map(Counts::of).collect::<Vec<_>>();
         let affected = |groups| counts(groups).into_iter().filter(|group| group.affected_sessions > 0).collect();
+        let mut hosts = dossier.hosts;
+        hosts.sort_by_key(|host| host.name != dossier.client);
         let mut machines = Vec::new();
         let example = |(index, session)| Example::of(index, session, &mut machines, with_error_text);
         Self {
             service: dossier.service,
             cause: dossier.cause,
             client: dossier.client,
+            is_partial: dossier.is_partial,
             first_seen_on: dossier.first_seen_at.utc().date_naive().to_string(),
             last_seen_on: dossier.last_seen_at.utc().date_naive().to_string(),
-            hosts: counts(dossier.hosts),
-            versions: counts(dossier.versions),
-            client_versions: counts(dossier.client_versions),
+            hosts: counts(hosts),
+            versions: counts(telling_versions(dossier.versions)),
+            client_versions: counts(telling_versions(dossier.client_versions)),
             operating_systems: affected(dossier.operating_systems),
             transports: affected(dossier.transports),
             last_tools: affected(dossier.last_tools),
@@ -91,6 +98,16 @@ impl Slice {
             examples: dossier.examples.into_iter().enumerate().map(example).collect(),
         }
     }
+}
+
+/// The first and the last that are affected, the one before them, and the newest.
+fn telling_versions(versions: Vec<Affected>) -> Vec<Affected> {
+    let is_affected = |version: &Affected| version.name.is_some() && version.sessions.hits > 0;
+    let (first, last) = (versions.iter().position(is_affected), versions.iter().rposition(is_affected));
+    let newest = versions.len().saturating_sub(MOST_GROUPS - 3);
+    let is_telling =
+        |index: usize| index >= newest || [Some(index), Some(index + 1)].contains(&first) || Some(index) == last;
+    versions.into_iter().enumerate().filter(|(index, _)| is_telling(*index)).map(|(_, version)| version).collect()
 }
 
 impl Counts {
@@ -131,6 +148,7 @@ impl Example {
             reason: item.reason,
             basis: item.basis,
             confidence: item.confidence,
+            findings: session.finding_details.iter().map(|finding| (finding.code, finding.confidence)).collect(),
             evidence: session.evidence.iter().map(shareable).collect(),
             checks: session.checks,
             timeline: ending.iter().map(|entry| Step::of(entry, with_error_text)).collect(),
@@ -143,8 +161,12 @@ impl Step {
         let error =
             [&entry.error_type, &entry.error].into_iter().flatten().filter(|_| with_error_text).map(Text::to_string);
         let failed = (entry.failed == Some(true)).then(|| "failed".to_owned());
-        let is_shareable =
-            |name: &str| SHAREABLE.iter().any(|known| name.starts_with(known)) || (with_error_text && name == QUOTE);
+        // Attributes that the configuration keeps have other names.
+        let is_shareable = |name: &str| {
+            let is_own =
+                Details::NAMES.contains(&format!("coroner.{name}").as_str()) && !entry.attributes.contains_key(name);
+            is_own || name == "host.remark" || (with_error_text && name == "host.line")
+        };
         let attributes = crate::timeline::attributes(entry).filter(|(name, _)| is_shareable(name));
         Self {
             offset_ms: entry.offset_ms.round() as u64,
@@ -160,23 +182,3 @@ impl Step {
         }
     }
 }
-
-/// Attributes that the configuration keeps are not among these.
-const SHAREABLE: [&str; 15] = [
-    "stop",
-    "signal",
-    "exit.",
-    "spawn.error",
-    "stderr.class",
-    "oom_kill",
-    "host.alive",
-    "host.remark",
-    "reason",
-    "blocked.",
-    "open.",
-    "fault",
-    "frame.bytes",
-    "sleep.ms",
-    "cancel.",
-];
-const QUOTE: &str = "host.line";

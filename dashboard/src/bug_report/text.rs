@@ -83,11 +83,24 @@ impl Slice {
             ),
             format!("Seen from {} to {} (UTC)", self.first_seen_on, self.last_seen_on),
         ];
-        let first_bad =
-            [("host", &self.client_versions), ("server", &self.versions)].into_iter().filter(|_| owner.is_some());
+        let first_bad = [("host", &self.client_versions), ("server", &self.versions)]
+            .into_iter()
+            .filter(|_| owner.is_some() && !self.is_partial);
         report.list(
             facts.into_iter().chain(first_bad.filter_map(|(whose, versions)| first_bad_version(whose, versions))),
         );
+        if self.is_partial {
+            report.paragraph("These figures cover only a chosen period or version.");
+        }
+        if let Cause::Finding { finding } = self.cause {
+            let own = self.examples.iter().flat_map(|example| &example.findings).filter(|(code, _)| *code == finding);
+            let levels: Vec<_> = own.map(|(_, confidence)| confidence.code()).collect();
+            report.heading("What was observed, and what was inferred");
+            report.paragraph(format!(
+                "The timelines were recorded, and {finding} is inferred from them. The confidence in each: {}.",
+                levels.join(", ")
+            ));
+        }
         if !self.certainty.is_empty() {
             report.heading("What was observed, and what was inferred");
         }
@@ -116,7 +129,7 @@ impl Slice {
         report.heading("The same server on other hosts");
         report.table(&["Host", "#Sessions affected", "#Share", "#Machines affected"], self.hosts.iter().map(row));
         report.paragraph(match self.hosts.len() {
-            ..=1 => "No other host ran this server, so there is no control.",
+            ..=1 => "No other host is in this data, so there is no control.",
             _ => "Sessions whose ending could not be seen count as not affected, under every host.",
         });
         report.heading("By version, under this host");

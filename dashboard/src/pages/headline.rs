@@ -37,7 +37,7 @@ fn against_before(view: &View, trend: &Trend) -> Markup {
     let length = trend.current.to.0 - trend.current.from.0;
     let line = |label: String, period: &PeriodHealth| {
         let (from, to) = (period.from.to_string(), period.to.to_string());
-        let selection = [("death", "true"), ("since", ""), ("from", &from), ("to", &to)];
+        let selection = [("death", "true"), ("since", ""), ("match", "ending"), ("from", &from), ("to", &to)];
         html! {
             dt title={ (words::minute(period.from)) " to " (words::minute(period.to)) } { (label) }
             dd {

@@ -9,6 +9,8 @@ use crate::failure::Failure;
 use crate::params::NO_SIGNATURE;
 use crate::words;
 
+const MOST_ROWS: usize = 100;
+
 fn selection(problem: &Problem) -> [(&str, &str); 4] {
     let signature = if problem.signature.is_empty() { NO_SIGNATURE } else { &problem.signature };
     [("service", &problem.service), ("reason", problem.reason.code()), ("signature", signature), ("death", "true")]
@@ -43,7 +45,7 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
     let (host, route) = (words::host(dossier.client.as_deref()), format!("problems/{}", problem.id));
     let breakdown = |title: &str, field: &str, parameter: &str, groups: &[Affected]| {
         let rows = html! {
-            @for group in groups {
+            @for group in groups.iter().take(MOST_ROWS) {
                 @let own = [("client", dossier.client.as_deref().unwrap_or_default()), (parameter, group.name.as_deref().unwrap_or_default())];
                 tr {
                     td { (group.name.as_deref().unwrap_or("not stated")) }

@@ -11,8 +11,6 @@ use super::config::Trigger;
 use super::{Alert, text};
 use crate::words;
 
-/// For each trigger. Anyone can send data, so anyone could otherwise flood a channel.
-const MOST_RAISED: usize = 20;
 const MOST_WEDGED: usize = 1000;
 
 pub struct Concern {
@@ -48,22 +46,20 @@ impl Alert {
     pub(super) fn concerns(&self, moment: &Moment) -> Concerns {
         let mut all = Vec::new();
         for trigger in Trigger::ALL.iter().filter(|trigger| self.on.contains(trigger)) {
-            let mut found = match trigger {
+            all.extend(match trigger {
                 Trigger::NewProblem => self.new_problems(moment)?,
                 Trigger::WorseRelease => self.worse_releases(moment)?,
                 Trigger::Wedged => self.wedged(moment)?,
                 Trigger::TelemetryStopped => self.stopped(moment)?,
-            };
-            found.sort_by_key(|concern| !moment.is_raised(concern));
-            all.extend(found.into_iter().take(MOST_RAISED));
+            });
         }
         Ok(all)
     }
 
     fn new_problems(&self, moment: &Moment) -> Concerns {
         let (filter, lately) = (self.filter.filter(), moment.now - Lapse::from(self.quiet_for));
-        let known = moment.data.problems(&filter)?;
-        let recent = moment.data.problems(&filter.during(Some(lately), None))?.into_iter().filter_map(|problem| {
+        let known = moment.data.all_problems(&filter)?;
+        let recent = moment.data.all_problems(&filter.during(Some(lately), None))?.into_iter().filter_map(|problem| {
             let concern = Concern::new(
                 Trigger::NewProblem,
                 problem.id,
@@ -78,7 +74,11 @@ impl Alert {
 
     /// It takes less to stay raised than to be raised, so that a verdict on the edge does not flap.
     fn worse_releases(&self, moment: &Moment) -> Concerns {
-        let worse = moment.data.latest_releases(&self.filter.filter())?.into_iter().filter_map(|release| {
+        let filter = self.filter.filter();
+        let in_use =
+            moment.data.releases_in_use(&filter.during(Some(moment.now - Lapse::from(self.quiet_for)), None))?;
+        let worse = moment.data.releases(&filter)?.into_iter().filter_map(|release| {
+            in_use.iter().find(|(service, version, _)| (service, version) == (&release.service, &release.name))?;
             let (overall, name) = (release.overall?, format!("{} of {}", release.name, release.service));
             let concern = Concern::new(
                 Trigger::WorseRelease,
@@ -95,6 +95,7 @@ impl Alert {
     fn wedged(&self, moment: &Moment) -> Concerns {
         let search = SessionSearch {
             findings: vec![FindingCode::Wedged],
+            only_firm_findings: true,
             open: Some(true),
             limit: MOST_WEDGED,
             ..SessionSearch::default()

@@ -13,6 +13,8 @@ const DEFAULT_PERIOD: Lapse = Lapse::minutes(24 * 60);
 /// A problem is worse when it reaches this many times the share of machines, beyond chance.
 const WORSE_BY: f64 = 1.5;
 const FALSE_ALARMS: f64 = 0.01;
+/// A higher version with fewer sessions is more likely someone's own build than the latest release.
+const FEWEST_FOR_A_RELEASE: u64 = 5;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Report {
@@ -48,11 +50,11 @@ impl Report {
         let (period, up_to) = (filter.during(Some(from), filter.to), |end| filter.during(None, end));
         let trend = data.trend(&period)?;
         let (before, ever) = (
-            data.problems(&filter.during(Some(trend.previous.from.0), Some(from)))?,
-            data.problems(&up_to(filter.to))?,
+            data.all_problems(&filter.during(Some(trend.previous.from.0), Some(from)))?,
+            data.all_problems(&up_to(filter.to))?,
         );
         let (mut new_problems, mut worse_problems, mut other_problems) = (Vec::new(), Vec::new(), Vec::new());
-        for problem in data.problems(&period)? {
+        for problem in data.all_problems(&period)? {
             let earlier = before.iter().find(|earlier| earlier.id == problem.id);
             let (ours, theirs) =
                 (reach(Some(&problem), &trend.current, &problem), reach(earlier, &trend.previous, &problem));
@@ -71,10 +73,14 @@ impl Report {
                 && b.limit.low <= a.limit.high
         };
         new_limits.retain(|limit| !known.iter().any(|known| is_same(known, limit)));
-        let active = data.latest_releases(&period)?;
+        let in_use = data.releases_in_use(&period)?;
+        let latest = in_use
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|own| own.iter().find(|(.., ended)| *ended >= FEWEST_FOR_A_RELEASE).unwrap_or(&own[0]));
+        let active: Vec<_> = latest.collect();
         let mut latest_releases = data.releases(&up_to(filter.to))?;
         latest_releases
-            .retain(|release| active.iter().any(|own| (&own.service, &own.name) == (&release.service, &release.name)));
+            .retain(|release| active.iter().any(|own| (&own.0, &own.1) == (&release.service, &release.name)));
         Ok(Self {
             service: filter.service.clone(),
             version: filter.version.clone(),

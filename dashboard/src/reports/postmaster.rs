@@ -1,5 +1,6 @@
 //! The thread that writes reports and alerts into the outbox when they are due, and delivers from it.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError, TryRecvError};
@@ -12,7 +13,7 @@ use coroner_lifecycle::{Lapse, Time};
 use serde_json::{Value, json};
 
 use super::alerts::Moment;
-use super::config::Format;
+use super::config::{Format, Trigger};
 use super::{Alert, Destination, Report, Reporting, Schedule, delivery};
 use crate::document::{Block, Document, unlinked};
 
@@ -21,6 +22,8 @@ const FIRST_RETRY: Lapse = Lapse::secs(2);
 const LONGEST_RETRY: Lapse = Lapse::minutes(60);
 /// About three days of them.
 const MOST_ATTEMPTS: u32 = 80;
+/// For each alert and trigger. Anyone can send data, so anyone could otherwise flood a channel.
+const MOST_STARTS_IN_AN_HOUR: usize = 20;
 const LONGEST_SUBJECT: usize = 150;
 
 pub struct Postmaster {
@@ -35,6 +38,7 @@ struct Office {
     opened_at: Time,
     /// For each alert.
     looked_at: Vec<Time>,
+    recent_starts: RefCell<Vec<(String, Trigger, Time)>>,
     running: mpsc::Receiver<()>,
 }
 
@@ -47,6 +51,7 @@ impl Postmaster {
             outbox: collector.outbox(),
             opened_at: now(),
             looked_at,
+            recent_starts: RefCell::default(),
             running: watch,
         };
         let has_work = !(office.settings.schedules.is_empty() && office.settings.alerts.is_empty());
@@ -114,7 +119,15 @@ impl Office {
             let message = self.settings.compose(kind, &alert.name, alert.format, document, &data);
             self.outbox.post(&alert.name, step, Some((&message, &alert.to)), now())
         };
+        let mut recent = self.recent_starts.borrow_mut();
+        recent.retain(|(.., at)| now() - *at < Lapse::minutes(60));
         for concern in concerns.iter().filter(|concern| !raised.contains_key(&concern.key)) {
+            if recent.iter().filter(|(name, trigger, _)| (name, trigger) == (&alert.name, &concern.trigger)).count()
+                >= MOST_STARTS_IN_AN_HOUR
+            {
+                continue;
+            }
+            recent.push((alert.name.clone(), concern.trigger, now()));
             let (key, subject, detail) = (&concern.key, &concern.subject, &concern.detail);
             let data = json!({"trigger": concern.trigger, "key": key, "detail": detail});
             post(Step::Raised { key, subject }, "alert", subject.clone(), detail, data)?;

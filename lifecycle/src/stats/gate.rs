@@ -17,6 +17,7 @@ pub struct GateEvidence {
     pub unexplained: Rate,
     /// Those that saw a death, of all that are known.
     pub machines: Rate,
+    pub deaths_on_unknown_machines: u64,
 }
 
 #[derive(Debug, PartialEq)]
@@ -28,10 +29,15 @@ pub enum GateOutcome {
 
 impl Gate {
     /// With the reason, in a sentence or two.
-    pub fn decide(&self, GateEvidence { deaths, unexplained, machines }: &GateEvidence) -> (GateOutcome, String) {
+    pub fn decide(
+        &self,
+        GateEvidence { deaths, unexplained, machines, deaths_on_unknown_machines }: &GateEvidence,
+    ) -> (GateOutcome, String) {
         let percent = |share: f64| format!("{}%", (share * 1e4).round() / 100.0);
         let ((low, high), limit) = (deaths.interval(), self.max_death_rate);
-        let is_confined = machines.total > machines.hits && (1..FEWEST_MACHINES).contains(&machines.hits);
+        let is_confined = *deaths_on_unknown_machines == 0
+            && machines.total > machines.hits
+            && (1..FEWEST_MACHINES).contains(&machines.hits);
         // No interval ever reaches 0, so a threshold of 0 goes by the count.
         let is_under = high <= limit || (limit == 0.0 && deaths.hits == 0);
         let (outcome, why) = if deaths.total < self.min_sessions.max(1) {
@@ -76,7 +82,13 @@ mod tests {
         let decide = |limit, deaths, ended, unexplained, machines| {
             let gate = Gate { max_death_rate: limit, min_sessions: 30, max_unexplained: 0.5 };
             let (deaths, unexplained) = (Rate::new(deaths, ended), Rate::new(unexplained, ended));
-            gate.decide(&GateEvidence { deaths, unexplained, machines: Rate::new(machines, 20) }).0
+            gate.decide(&GateEvidence {
+                deaths,
+                unexplained,
+                machines: Rate::new(machines, 20),
+                deaths_on_unknown_machines: 0,
+            })
+            .0
         };
         assert_eq!([decide(0.05, 2, 400, 0, 2), decide(0.0, 0, 30, 0, 0)], [Passed, Passed]);
         assert_eq!([decide(0.05, 20, 100, 80, 9), decide(0.0, 1, 30, 0, 1)], [Failed, Failed]);

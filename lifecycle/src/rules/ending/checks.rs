@@ -78,6 +78,12 @@ impl Seen<'_> {
         let (details, is_witness) = (&self.moment.details, self.course.observer == Some(Observer::Witness));
         match cause {
             Reason::Crash | Reason::Killed | Reason::SelfExit | Reason::OutOfMemory => self.check_exit(cause, verdict),
+            // Every attribute is optional, so the lack of one shows something only if the event has the state.
+            Reason::PipeStall | Reason::CallTimeout | Reason::MessageTooLarge
+                if !is_witness && details.replies.is_none() =>
+            {
+                Finding::NotObservable("Its events do not say what was under way.")
+            }
             Reason::PipeStall => ruled_out_if(
                 details.blocked_for.is_none_or(|blocked| blocked < pipe_stall::STUCK),
                 "No output had been waiting for 5 s.",
