@@ -73,14 +73,14 @@ CREATE OR REPLACE VIEW sessions AS FROM verdicts WHERE session = id;
 -- Each call once, with the columns of the row that counts it.
 CREATE OR REPLACE VIEW counted_calls AS
     WITH calls AS NOT MATERIALIZED (
-        SELECT strand AS call_strand, dialect AS call_dialect, origin, began_at, tool, duration, reply_bytes, failed,
+        SELECT strand AS call_strand, dialect AS call_dialect, origin, key, began_at, tool, duration, reply_bytes, failed,
             error_type, error_text
         FROM observations WHERE kind = 'tools/call')
-    SELECT v.*, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed, c.error_type, c.error_text
+    SELECT v.*, c.key, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed, c.error_type, c.error_text
     FROM calls c JOIN verdicts v USING (call_strand, call_dialect)
     WHERE NOT v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at
     UNION ALL
-    SELECT v.*, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed, c.error_type, c.error_text
+    SELECT v.*, c.key, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed, c.error_type, c.error_text
     FROM calls c
     JOIN (SELECT DISTINCT id, session_id FROM origins) o ON o.id = c.origin
     JOIN verdicts v ON v.call_strand = c.call_strand AND v.call_dialect = c.call_dialect

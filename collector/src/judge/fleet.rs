@@ -34,16 +34,16 @@ pub fn learn(connection: &Connection, service: &Text) -> Result<ServiceProfile> 
     Ok(profile)
 }
 
-/// Brings `fleet` up to date for those of `services` in which some verdict leans on it.
-pub fn outdated(connection: &Connection, services: &BTreeSet<Text>, fleet: &mut Fleet) -> Result<Vec<Entry>> {
-    if services.is_empty() {
+/// Brings `fleet` up to date for those of `services`, or of all, in which some verdict leans on it.
+pub fn outdated(connection: &Connection, services: Option<&BTreeSet<Text>>, fleet: &mut Fleet) -> Result<Vec<Entry>> {
+    if services.is_some_and(BTreeSet::is_empty) {
         return Ok(Vec::new());
     }
     let sql = "SELECT DISTINCT service, client, host_digest, outage_digest FROM verdicts WHERE host_digest IS NOT NULL OR outage_digest IS NOT NULL";
     let mut leanings = rows(connection, sql, [], |row| {
         Ok((text(row, 0)?.unwrap_or_default(), text(row, 1)?, id(row, 2)?, id(row, 3)?))
     })?;
-    leanings.retain(|(service, ..)| services.contains(service));
+    leanings.retain(|(service, ..)| services.is_none_or(|services| services.contains(service)));
     for service in leanings.iter().map(|(service, ..)| service).collect::<BTreeSet<_>>() {
         fleet.insert(service.clone(), learn(connection, service)?);
     }

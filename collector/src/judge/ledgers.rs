@@ -11,7 +11,7 @@ use crate::store::observations::{self, Strands};
 use crate::store::{IDS, Result, id_list};
 
 /// In observations. A strand that does not fit is read from the store again when it is next touched.
-const MOST_HELD: usize = 300_000;
+const MOST_HELD: usize = 200_000;
 /// What a ledger costs besides its observations, in the same unit.
 const LEDGER_WEIGHT: usize = 4;
 const KEPT_FOR: Duration = Duration::from_secs(150);

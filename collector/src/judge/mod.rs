@@ -9,6 +9,7 @@ mod ledgers;
 pub mod neighbourhood;
 mod pass;
 pub mod row;
+mod ruling;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
@@ -27,8 +28,8 @@ use crate::store::{Backlog, Fault, Result, Store, StoreError, lock, runs};
 const DERIVED_SCHEMA: &str = include_str!("derived.sql");
 /// A hash of the code that verdicts derive from, made by the build script.
 const RULES: &str = env!("CORONER_RULES_DIGEST");
-/// Resting as long as a pass took gathers more records into the next, up to this.
-const LONGEST_REST: Duration = Duration::from_millis(250);
+/// Under load, resting twice as long as a pass took gathers more records into the next, up to this.
+const LONGEST_REST: Duration = Duration::from_millis(300);
 const RETRY: Duration = Duration::from_secs(1);
 /// A wait that overruns by this much means that this machine slept.
 const SLEPT: Lapse = Lapse::secs(30);
@@ -88,8 +89,8 @@ fn run(store: &Store, bench: &Mutex<Bench>, backlog: &Backlog) {
         let outcome = attempt(bench, |bench| bench.pass(&mut *store.connection()?, backlog.state(), now()));
         let waited = outcome.and_then(|(through, records)| {
             backlog.judged(through, records);
-            if records < pass::CHUNK {
-                backlog.pause(began.elapsed().min(LONGEST_REST));
+            if (1..pass::CHUNK).contains(&backlog.pending()) {
+                backlog.pause((2 * began.elapsed()).min(LONGEST_REST));
             }
             wait(store, bench, backlog)
         });

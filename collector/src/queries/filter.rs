@@ -58,6 +58,10 @@ impl Filter {
         self.between("began_at", "began_at")
     }
 
+    pub(super) fn on_last_calls(&self) -> Condition {
+        self.between("last_call_at", "last_call_at")
+    }
+
     pub(super) fn on_skipped(&self) -> Condition {
         Self { version: None, client: None, ..self.clone() }.between("received_at", "received_at")
     }

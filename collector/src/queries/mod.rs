@@ -1,5 +1,6 @@
 //! Everything that pages and the API show. Both get a given number from the same query.
 
+mod cells;
 mod copies;
 mod coverage;
 mod dossier;

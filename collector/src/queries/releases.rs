@@ -2,18 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coroner_lifecycle::stats::{Difference, Rate, Tally, compare};
-use coroner_lifecycle::{Id, Reason, Text};
+use coroner_lifecycle::stats::{Difference, compare};
+use coroner_lifecycle::{Reason, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::summary::DEATH_FREE_COLUMNS;
-use super::{DeathFree, Filter, RATED, Snapshot, code};
+use super::cells::{Cell, VISIBILITY, deaths, free_of_deaths, tallies};
+use super::{DeathFree, Filter, RATED, Snapshot};
 use crate::store::{Result, rows, text};
 
 const MOST_GROUPS: usize = 1000;
-/// What a session's telemetry lets the rules see. Lifecycle events show everything that the flags would.
-pub(super) const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
 
 #[derive(Serialize, JsonSchema)]
 pub struct Comparisons {
@@ -41,12 +39,6 @@ pub struct GroupHealth {
 
 /// Groups are compared only within one of these: a service and, for host versions, a host.
 type Family = (Text, Option<Text>);
-
-/// One machine's ended sessions in one group and stratum, by their cause of death or none.
-type Cells = BTreeMap<(Id, Id), Vec<(Option<Reason>, u64)>>;
-
-/// A group, and its shares free of deaths by sessions and by machines.
-type Shares = ((Family, Text), (DeathFree, DeathFree));
 
 #[derive(PartialEq)]
 enum Baseline {
@@ -120,84 +112,44 @@ impl Snapshot {
         let condition = filter.on_sessions();
         let source =
             format!("FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED} AND {name} IS NOT NULL", condition.sql);
-        let key = |row: &duckdb::Row| {
-            Ok::<_, duckdb::Error>((
-                (text(row, 0)?.unwrap_or_default(), text(row, 1)?),
-                text(row, 2)?.unwrap_or_default(),
-            ))
-        };
-
+        let key = format!("hash(service, {family}, {name})");
+        let cells = self.cells(&format!("{key}, hash({stratum}, {VISIBILITY})"), &source, &condition)?;
         let sql = format!(
-            "SELECT service, {family}, {name}, hash({stratum}, {VISIBILITY}), coalesce(machine, id), CASE WHEN death THEN reason END, count(*) {source} GROUP BY ALL"
+            "SELECT service, {family}, {name}, {key} {source} GROUP BY 1, 2, 3 ORDER BY count(*) DESC, 1, 2, 3 LIMIT {MOST_GROUPS}"
         );
-        let mut cells: BTreeMap<(Family, Text), Cells> = BTreeMap::new();
-        let cell = |row: &duckdb::Row| {
-            Ok((key(row)?, (Id(row.get(3)?), Id(row.get(4)?)), (code(row, 5, Reason::from_code)?, row.get(6)?)))
-        };
-        for (group, place, count) in rows(&self.connection, &sql, condition.params(), cell)? {
-            cells.entry(group).or_default().entry(place).or_default().push(count);
-        }
-
-        let sql = format!(
-            "SELECT service, {family}, {name}, {DEATH_FREE_COLUMNS} {source} GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {MOST_GROUPS}"
-        );
-        let mut groups =
-            rows(&self.connection, &sql, condition.params(), |row| Ok((key(row)?, DeathFree::read(row, 3)?)))?;
+        let mut groups = rows(&self.connection, &sql, condition.params(), |row| {
+            let family: Family = (text(row, 0)?.unwrap_or_default(), text(row, 1)?);
+            Ok(((family, text(row, 2)?.unwrap_or_default()), &cells[&row.get(3)?][..]))
+        })?;
         groups.sort_by_cached_key(|((family, name), _)| (family.clone(), std::cmp::Reverse(release_order(name))));
-        let health = |(index, (key, (sessions, machines))): (usize, &Shares)| {
+        let health = |(index, (key, own)): (usize, &((Family, Text), &[Cell]))| {
             let family =
                 groups.iter().enumerate().filter(|(other, ((family, _), _))| *other != index && *family == key.0);
-            let others: Vec<_> = match baseline {
-                Baseline::Previous => {
-                    family.filter(|(other, _)| *other == index + 1).map(|(_, (key, _))| key).collect()
-                }
-                Baseline::AllOthers => family.map(|(_, (key, _))| key).collect(),
-            };
-            let (own, theirs) = ([&cells[key]], others.iter().map(|key| &cells[*key]).collect::<Vec<_>>());
-            let against = |cause| compare(&tallies(&own, cause), &tallies(&theirs, cause));
+            let others: Vec<_> = family
+                .filter(|(other, _)| *baseline == Baseline::AllOthers || *other == index + 1)
+                .map(|(_, group)| group)
+                .collect();
+            let theirs: Vec<&[Cell]> = others.iter().map(|(_, cells)| *cells).collect();
+            let against = |cause| compare(&tallies(&[own], cause), &tallies(&theirs, cause));
             let causes: BTreeSet<Reason> =
-                deaths(&own).into_keys().chain(deaths(&theirs).into_keys()).filter(|_| !others.is_empty()).collect();
+                deaths(&[own]).into_keys().chain(deaths(&theirs).into_keys()).filter(|_| !others.is_empty()).collect();
+            let (sessions_free_of_deaths, machines_free_of_deaths) = free_of_deaths(own);
             GroupHealth {
                 service: key.0.0.clone(),
                 client: key.0.1.clone(),
                 name: key.1.clone(),
-                sessions_free_of_deaths: *sessions,
-                machines_free_of_deaths: *machines,
-                deaths: deaths(&own),
-                compared_with: others
-                    .first()
-                    .map(|(_, name)| if *baseline == Baseline::Previous { name.clone() } else { "other hosts".into() }),
+                sessions_free_of_deaths,
+                machines_free_of_deaths,
+                deaths: deaths(&[own]),
+                compared_with: others.first().map(|((_, name), _)| {
+                    if *baseline == Baseline::Previous { name.clone() } else { "other hosts".into() }
+                }),
                 overall: others.first().map(|_| against(None)),
                 causes: causes.into_iter().map(|cause| (cause, against(Some(cause)))).collect(),
             }
         };
         Ok(groups.iter().enumerate().map(health).collect())
     }
-}
-
-fn deaths(groups: &[&Cells]) -> BTreeMap<Reason, u64> {
-    let mut deaths = BTreeMap::new();
-    for (cause, count) in groups.iter().flat_map(|cells| cells.values().flatten()) {
-        if let Some(cause) = cause {
-            *deaths.entry(*cause).or_default() += count;
-        }
-    }
-    deaths
-}
-
-/// Of one cause, or of any.
-fn tallies(groups: &[&Cells], cause: Option<Reason>) -> Vec<Tally> {
-    let rate = |(died_of, count): &(Option<Reason>, u64)| {
-        Rate::new(if died_of.is_some() && (cause.is_none() || cause == *died_of) { *count } else { 0 }, *count)
-    };
-    let cells = groups.iter().flat_map(|cells| cells.iter());
-    cells
-        .map(|((stratum, machine), counts)| Tally {
-            stratum: *stratum,
-            machine: *machine,
-            deaths: counts.iter().map(rate).sum(),
-        })
-        .collect()
 }
 
 /// By number, with a pre-release before its release. Senders' clocks are too often wrong to order by.

@@ -45,18 +45,14 @@ pub struct DeathFree {
     pub at_least: Rate,
 }
 
-/// The six columns that [`DeathFree::read`] takes, as aggregates over ended sessions.
-pub(super) const DEATH_FREE_COLUMNS: &str = "count(*), count(*) FILTER (death), count(*) FILTER (death OR reason = 'unknown'),
-    count(DISTINCT machine), count(DISTINCT machine) FILTER (death), count(DISTINCT machine) FILTER (death OR reason = 'unknown')";
-
 impl DeathFree {
     /// For sessions, then for machines.
-    pub(super) fn read(row: &duckdb::Row, first: usize) -> duckdb::Result<(Self, Self)> {
+    fn read(row: &duckdb::Row) -> duckdb::Result<(Self, Self)> {
         let three = |first: usize| -> duckdb::Result<Self> {
             let free = |dead| Ok::<_, duckdb::Error>(Rate::new(row.get(dead)?, row.get(first)?).complement());
             Ok(Self { at_most: free(first + 1)?, at_least: free(first + 2)? })
         };
-        Ok((three(first)?, three(first + 3)?))
+        Ok((three(0)?, three(3)?))
     }
 }
 
@@ -64,11 +60,14 @@ impl Snapshot {
     pub fn summary(&self, filter: &Filter) -> Result<Summary> {
         let condition = filter.on_sessions();
         let sql = format!(
-            "SELECT {DEATH_FREE_COLUMNS} FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED}",
+            "SELECT coalesce(sum(ended), 0)::BIGINT, coalesce(sum(dead), 0)::BIGINT, coalesce(sum(doubtful), 0)::BIGINT,
+                    count(machine), count(machine) FILTER (dead > 0), count(machine) FILTER (doubtful > 0)
+             FROM (SELECT machine, count(*) AS ended, sum(death::INTEGER) AS dead, sum((death OR reason = 'unknown')::INTEGER) AS doubtful
+                   FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED} GROUP BY 1)",
             condition.sql
         );
         let (sessions_free_of_deaths, machines_free_of_deaths) =
-            self.connection.query_row(&sql, condition.params(), |row| DeathFree::read(row, 0))?;
+            self.connection.query_row(&sql, condition.params(), DeathFree::read)?;
         let (calls, errors) = self.calls_and_errors(filter)?;
         let deaths = sessions_free_of_deaths.at_most.complement().hits;
         let mut summary = Summary {

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use coroner_lifecycle::stats::{Difference, Rate, Tally, compare};
-use coroner_lifecycle::{Id, Lapse, Reason, Time};
+use coroner_lifecycle::stats::{Difference, Tally, compare};
+use coroner_lifecycle::{Lapse, Reason, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::releases::VISIBILITY;
-use super::summary::DEATH_FREE_COLUMNS;
+use super::cells::{VISIBILITY, free_of_deaths, tallies};
 use super::{DeathFree, Filter, RATED, Snapshot, Stamp, code};
 use crate::store::{Result, rows};
 
@@ -73,20 +72,12 @@ impl Snapshot {
     fn period(&self, filter: &Filter, from: Time, to: Time) -> Result<(PeriodHealth, Vec<Tally>)> {
         let condition = filter.during(Some(from), Some(to)).on_sessions();
         let source = format!("FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED}", condition.sql);
-        let (sessions_free_of_deaths, machines_free_of_deaths) =
-            self.connection.query_row(&format!("SELECT {DEATH_FREE_COLUMNS} {source}"), condition.params(), |row| {
-                DeathFree::read(row, 0)
-            })?;
-        let sql = format!(
-            "SELECT hash(service, client, {VISIBILITY}), coalesce(machine, id), count(*) FILTER (death), count(*) {source} GROUP BY 1, 2"
-        );
-        let tallies = rows(&self.connection, &sql, condition.params(), |row| {
-            Ok(Tally {
-                stratum: Id(row.get(0)?),
-                machine: Id(row.get(1)?),
-                deaths: Rate::new(row.get(2)?, row.get(3)?),
-            })
-        })?;
+        let cells = self
+            .cells(&format!("0::UBIGINT, hash(service, client, {VISIBILITY})"), &source, &condition)?
+            .remove(&0)
+            .unwrap_or_default();
+        let ((sessions_free_of_deaths, machines_free_of_deaths), tallies) =
+            (free_of_deaths(&cells), tallies(&[&cells], None));
         Ok((
             PeriodHealth { from: Stamp(from), to: Stamp(to), sessions_free_of_deaths, machines_free_of_deaths },
             tallies,

@@ -39,9 +39,10 @@ impl Backlog {
     }
 
     /// A commit that reported a failure may have landed uncounted, so only the position can say that all is judged.
-    pub fn judged(&self, through: i64, records: u64) {
+    /// There is none while the judge still owes work on what it has read.
+    pub fn judged(&self, through: Option<i64>, records: u64) {
         let mut state = self.lock();
-        state.pending = if through >= state.committed { 0 } else { state.pending.saturating_sub(records).max(1) };
+        state.pending = if through >= Some(state.committed) { 0 } else { state.pending.saturating_sub(records).max(1) };
     }
 
     pub fn stop(&self) {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use coroner_lifecycle::Text;
 use duckdb::{Connection, params};
@@ -19,6 +20,7 @@ const MOST_QUEUED_EXPORTS: usize = 4096;
 const MOST_QUEUED_RECORDS: usize = 250_000;
 /// Forgetting an origin only means that its row is written again.
 const MOST_REMEMBERED_ORIGINS: usize = 200_000;
+const LONGEST_GATHERING: Duration = Duration::from_millis(3);
 const SKIPPED_ROWS_BETWEEN_MERGES: usize = 10_000;
 
 #[derive(Debug)]
@@ -96,11 +98,19 @@ struct Scribe {
 
 impl Scribe {
     fn run(mut self, mut inbox: mpsc::Receiver<Option<Job>>) {
-        let mut group = Vec::new();
+        let (mut group, mut senders) = (Vec::new(), 0);
         while inbox.blocking_recv_many(&mut group, MOST_QUEUED_EXPORTS) > 0 {
+            // A commit costs much the same for one export as for all, so it waits a moment for those just answered.
+            let began = Instant::now();
+            while group.len() < senders && began.elapsed() < LONGEST_GATHERING {
+                std::thread::sleep(LONGEST_GATHERING / 16);
+                group.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
+            }
             let stopping = group.iter().any(Option::is_none);
             let jobs: Vec<Job> = group.drain(..).flatten().collect();
-            if self.try_to_commit(&jobs) {
+            let is_stored = self.try_to_commit(&jobs);
+            senders = jobs.len() + inbox.len();
+            if is_stored {
                 // A sender that has hung up needs no answer.
                 jobs.into_iter().for_each(|job| _ = job.stored.send(()));
             }

@@ -76,15 +76,18 @@ pub fn compare(group: &[Tally], baseline: &[Tally]) -> Difference {
     let weight = |[ours, theirs]: &[Weighted; 2]| ours.sessions * theirs.sessions / (ours.sessions + theirs.sessions);
     let total_weight: f64 = strata.values().map(weight).sum();
     // Each machine's part in the difference, measured from the rate that both sides would share.
-    let mut parts: BTreeMap<Id, f64> = BTreeMap::new();
+    let mut parts: Vec<(Id, f64)> = Vec::new();
     for (side, tally, both) in shared() {
         let common_rate = (both[0].deaths + both[1].deaths) / (both[0].sessions + both[1].sessions);
         let excess = tally.weighted().deaths - tally.weighted().sessions * common_rate;
         let part = excess / both[side].sessions * weight(both) / total_weight;
-        *parts.entry(tally.machine).or_default() += if side == 0 { part } else { -part };
+        parts.push((tally.machine, if side == 0 { part } else { -part }));
     }
-    let difference: f64 = parts.values().sum();
-    let error = parts.values().map(|part| part * part).sum::<f64>().sqrt();
+    // Quick where each side comes in order of machine.
+    parts.sort_by_key(|(machine, _)| *machine);
+    let parts = || parts.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, part)| part).sum::<f64>());
+    let difference: f64 = parts().sum();
+    let error = parts().map(|part| part * part).sum::<f64>().sqrt();
     let verdict = match difference {
         _ if difference.abs() <= DECISIVE * error + f64::EPSILON => Change::TooEarly,
         ..0.0 => Change::Better,

@@ -1,0 +1,136 @@
+//! Runs the rules on a change and its neighbours, and replaces the rows that come out differently.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use coroner_lifecycle::{Circumstances, Facts, Id, Judged, Text, judge};
+use duckdb::{Connection, params};
+use foldhash::{HashMap, HashSet};
+
+use super::fleet::Digests;
+use super::neighbourhood::{self, Entry, Extent};
+use super::row::{Row, Stored};
+use crate::store::{Columns, IDS, Result, id_list};
+
+/// What to judge again: stored rows, and new facts that take the place of stored rows.
+#[derive(Default)]
+pub struct Change {
+    pub seeds: Vec<Entry>,
+    pub facts: Vec<(Facts, i64)>,
+    pub replaced_strands: HashSet<Id>,
+}
+
+/// One input of the rules, and what is needed to store it again.
+struct Input {
+    strand: Id,
+    first_batch: i64,
+    encoded: Vec<u8>,
+}
+
+/// Judges a change and its direct neighbours. Returns those whose own neighbours must follow.
+pub fn judge_around(
+    connection: &Connection,
+    change: Change,
+    circumstances: &Circumstances,
+    services: &mut BTreeSet<Text>,
+) -> Result<Vec<Entry>> {
+    let Change { seeds, mut facts, replaced_strands } = change;
+    let stored = neighbourhood::around(connection, &seeds, facts.iter().map(|(facts, _)| Extent::of(facts)))?;
+    let kept: Vec<Entry> = stored
+        .values()
+        .map(|neighbour| neighbour.entry)
+        .filter(|entry| !replaced_strands.contains(&entry.strand))
+        .collect();
+    facts.extend(neighbourhood::facts_of(connection, &kept)?.into_iter().map(|facts| {
+        let first_batch = stored[&facts.id].entry.first_batch;
+        (facts, first_batch)
+    }));
+    let steps = |id: Id| stored.get(&id).map_or(0, |neighbour| neighbour.steps);
+    let mut inputs = HashMap::default();
+    for (facts, first_batch) in &facts {
+        let encoded = postcard::to_stdvec(facts)?;
+        inputs.insert(facts.id, Input { strand: facts.strand, first_batch: *first_batch, encoded });
+    }
+
+    let all = facts.into_iter().map(|(facts, _)| facts).collect();
+    let judged = catch_unwind(AssertUnwindSafe(|| judge(all, circumstances)))
+        .or_else(|_| judge_apart(&inputs, circumstances))?;
+    let guests = guests(&judged, &inputs)?;
+    let mut digests = Digests::new(circumstances.fleet);
+    let homes = judged.iter().map(|judged| (judged, judged.verdict.as_ref().map(|_| judged.facts.id), true));
+    let mut changed = Vec::new();
+    for (judged, session, counts_calls) in homes.chain(guests.iter().map(|(guest, home)| (guest, *home, false))) {
+        if steps(judged.facts.id) > 1 {
+            continue;
+        }
+        let input = &inputs[&judged.facts.id];
+        let call_strand = judged.facts.calls().filter(|_| counts_calls).map(|calls| inputs[&calls.source].strand);
+        let (host_digest, outage_digest) = digests.of(judged);
+        let row = Row::new(
+            judged,
+            &Stored {
+                first_batch: input.first_batch,
+                facts: &input.encoded,
+                session,
+                call_strand,
+                host_digest,
+                outage_digest,
+            },
+        );
+        if stored.get(&row.entry.id).is_none_or(|known| known.entry.digest != row.entry.digest) {
+            services.insert(judged.facts.origin.service.clone());
+            changed.push(row);
+        }
+    }
+
+    let vanished = seeds.iter().filter(|entry| !inputs.contains_key(&entry.id));
+    if vanished.clone().next().is_some() {
+        services.extend(circumstances.fleet.keys().cloned());
+    }
+    let outdated: Vec<&Entry> =
+        changed.iter().filter_map(|row| Some(&stored.get(&row.entry.id)?.entry)).chain(vanished).collect();
+    replace(connection, &outdated, &changed)?;
+    let spreads = |row: &&Row| match stored.get(&row.entry.id) {
+        Some(known) => known.steps == 1 && known.entry.outcome != row.entry.outcome,
+        None => false,
+    };
+    Ok(changed.iter().filter(spreads).map(|row| row.entry).collect())
+}
+
+/// After a panic in a rule. Only the place that causes it goes without verdicts, and its calls still count.
+fn judge_apart(inputs: &HashMap<Id, Input>, circumstances: &Circumstances) -> Result<Vec<Judged>> {
+    let mut places: BTreeMap<Id, Vec<Facts>> = BTreeMap::new();
+    for input in inputs.values() {
+        let facts: Facts = postcard::from_bytes(&input.encoded)?;
+        places.entry(facts.places().into_iter().flatten().next().unwrap_or(facts.id)).or_default().push(facts);
+    }
+    let one_place = |all: Vec<Facts>| {
+        let unjudged = |_| all.iter().map(|facts| Judged { facts: facts.clone(), verdict: None }).collect();
+        catch_unwind(AssertUnwindSafe(|| judge(all.clone(), circumstances))).unwrap_or_else(unjudged)
+    };
+    Ok(places.into_values().flat_map(one_place).collect())
+}
+
+/// The facts that were joined into others, each with the session that it now belongs to.
+fn guests(judged: &[Judged], inputs: &HashMap<Id, Input>) -> Result<Vec<(Judged, Option<Id>)>> {
+    let mut guests = Vec::new();
+    for home in judged {
+        for encoded in home.facts.joined.iter().map(|guest| &inputs[guest].encoded) {
+            guests.push((
+                Judged { facts: postcard::from_bytes(encoded)?, verdict: None },
+                home.verdict.as_ref().map(|_| home.facts.id),
+            ));
+        }
+    }
+    Ok(guests)
+}
+
+fn replace(connection: &Connection, outdated: &[&Entry], rows: &[Row]) -> Result<()> {
+    if let Some(earliest) = outdated.iter().map(|entry| entry.extent.to).min() {
+        let sql = format!("DELETE FROM verdicts WHERE last_seen_at >= ? AND id IN {IDS}");
+        connection.execute(&sql, params![earliest.0, id_list(outdated.iter().map(|entry| entry.id))])?;
+    }
+    let mut columns = Columns::new(rows.len());
+    rows.iter().for_each(|row| columns.push(&row.cells()));
+    columns.append_to(connection, "verdicts")
+}
