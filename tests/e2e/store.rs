@@ -90,11 +90,14 @@ fn a_database_of_each_released_schema_opens_whole() {
     std::fs::create_dir(folder.path().join("data")).unwrap();
     let stored = zstd::decode_all(std::fs::File::open(fixture("databases/schema-1.duckdb.zst")).unwrap()).unwrap();
     std::fs::write(folder.path().join("data/coroner.duckdb"), stored).unwrap();
-    let coroner = Coroner::start_in(folder, &[]);
+    let mut serve = command("serve");
+    serve.arg("--data").arg(folder.path().join("data")).env("CORONER_RETENTION__KEEP", "100years");
+    let coroner = Coroner::run(&mut serve, folder);
+    assert_eq!(coroner.items("messages").pop().unwrap()["deliveries"][0]["attempts"], 1);
     let summary = coroner.get("summary");
     assert_eq!(
         json!([summary["sessions"], summary["calls"], summary["errors"], summary["reasons"]]),
-        json!([15, 76, 32, {"crash": 1, "health_check": 1, "unknown": 13}])
+        json!([19, 79, 32, {"startup_failed": 1, "startup_timeout": 1, "clean_shutdown": 1, "unknown": 16}])
     );
 
     // Ids and hashes must come out as they did then, or a retry would count twice.

@@ -4,11 +4,7 @@ use duckdb::Connection;
 
 use super::Result;
 
-const MIGRATIONS: [&str; 3] = [
-    include_str!("../../../migrations/0001_observations.sql"),
-    include_str!("../../../migrations/0002_imports.sql"),
-    include_str!("../../../migrations/0003_outbox.sql"),
-];
+const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/0001_initial.sql")];
 
 pub const LATEST: usize = MIGRATIONS.len();
 

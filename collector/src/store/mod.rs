@@ -24,7 +24,7 @@ pub use health::{Fault, Health};
 pub use writer::{NotStored, Queue, Writer};
 
 pub const DATABASE_FILE: &str = "coroner.duckdb";
-const LARGEST_LOG: u64 = 32 << 20;
+const LARGEST_LOG: u64 = 48 << 20;
 const LARGEST_SPILL: u64 = 4 << 30;
 /// New work waits this long at most for a reopening that a long query holds up.
 const LONGEST_LEASE: Duration = Duration::from_secs(15);
