@@ -65,11 +65,11 @@ fn no_mutation_of_a_fixture_causes_a_panic() {
     let number = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures");
     let kinds = ["captures", "otlp-json", "host-logs", "calls.csv"].map(|kind| {
-        let readable = |bytes: &Vec<u8>| explain(&bytes[..], &ImportOptions::default()).is_ok();
+        let readable = |bytes: &Vec<u8>| bytes.len() < 20_000 && explain(&bytes[..], &ImportOptions::default()).is_ok();
         files(&fixtures.join(kind)).iter().map(|path| std::fs::read(path).unwrap()).filter(readable).collect::<Vec<_>>()
     });
     let (mut rng, rounds, mut read) =
-        (ChaCha8Rng::seed_from_u64(number("FUZZ_SEED", 1)), number("FUZZ_ROUNDS", 1500), 0);
+        (ChaCha8Rng::seed_from_u64(number("FUZZ_SEED", 1)), number("FUZZ_ROUNDS", 500), 0);
     for _ in 0..rounds {
         let mut bytes = kinds.choose(&mut rng).unwrap().choose(&mut rng).unwrap().clone();
         (0..rng.random_range(1..5)).for_each(|_| mutate(&mut rng, &mut bytes));

@@ -76,7 +76,7 @@ fn scheduled_reports_reach_every_destination_across_a_restart_and_a_first_failur
     );
     let coroner = office.serve();
     let at = present();
-    coroner.send(&[process("a", "m").with("service.name", HOSTILE).calls(at - 5.0, 1).crash(at + 3600.0)]);
+    coroner.send(&[process("a", "m").with("service.name", HOSTILE).calls(at - 5.0, 1).crash(at + 12.0)]);
     eventually("a failure on the page", || coroner.fetch("/reports").text().contains("it answered 500").then_some(()));
     let before = office.received("hook", 1).len();
     coroner.stop(Signal::SIGTERM);
@@ -104,7 +104,9 @@ fn scheduled_reports_reach_every_destination_across_a_restart_and_a_first_failur
     assert!(periods.iter().any(|(from, to)| to - from >= 12), "{periods:?}");
     assert!(hooks.iter().all(|hook| hook["is_signed"] == true));
     for security in ["starttls", "tls"] {
-        let mail = office.received(security, written).pop().unwrap();
+        let mut mails = office.received(security, written);
+        mails.retain(|mail| mail["subject"] != "All services: no sessions");
+        let [mail] = &mails[..] else { panic!("the death is in {} reports", mails.len()) };
         assert_eq!(
             json!([mail["to"], mail["subject"]]),
             json!([["team@example.org"], "All services: 1 death in 1 session"])
