@@ -22,14 +22,14 @@ pub struct Load {
 
 const LOADS: [Load; 5] = [
     Load { name: "Batches", protocol: Protocol::Protobuf, connections: 4, requests: 4000, request: load::batch },
-    Load { name: "Laptops", protocol: Protocol::Protobuf, connections: 64, requests: 100_000, request: load::laptop },
-    Load { name: "Batches, gRPC", protocol: Protocol::Grpc, connections: 4, requests: 2000, request: load::batch },
-    Load { name: "Batches, JSON", protocol: Protocol::Json, connections: 4, requests: 1000, request: load::batch },
+    Load { name: "Laptops", protocol: Protocol::Protobuf, connections: 64, requests: 50_000, request: load::laptop },
+    Load { name: "Batches, gRPC", protocol: Protocol::Grpc, connections: 4, requests: 1000, request: load::batch },
+    Load { name: "Batches, JSON", protocol: Protocol::Json, connections: 4, requests: 500, request: load::batch },
     Load {
         name: "Heartbeats and late data",
         protocol: Protocol::Protobuf,
         connections: 4,
-        requests: 2000,
+        requests: 1200,
         request: load::mixed,
     },
 ];

@@ -15,20 +15,20 @@ const PAGES: &str =
     "/ /early-deaths /respawns /stalls /hosts /releases /sessions /sessions/SESSION /problems/PROBLEM /setup";
 const ROUTES: &str = "status summary sessions sessions/SESSION early-deaths host-limits problems tools stalls comparisons trend endings coverage survival report bug-report/PROBLEM";
 const TRIES: usize = 20;
+const LONGEST_FOR_A_PATH: Duration = Duration::from_secs(2);
 /// 500 spans each, so 20,000 a second.
 const BETWEEN_BATCHES: Duration = Duration::from_millis(25);
 
-/// The first answer's time, and the p95 of all, in ms.
-fn time(coroner: &Coroner, path: &str) -> [f64; 2] {
-    let once = |_| {
+/// The p95 in ms. A path that is slow is tried less often, and then this is its slowest answer.
+fn time(coroner: &Coroner, path: &str) -> f64 {
+    let (mut times, first_began) = (Vec::new(), Instant::now());
+    while times.len() < TRIES && first_began.elapsed() < LONGEST_FOR_A_PATH {
         let began = Instant::now();
         assert_eq!(coroner.fetch(path).status, 200, "{path}");
-        began.elapsed().as_secs_f64() * 1e3
-    };
-    let mut times: [f64; TRIES] = std::array::from_fn(once);
-    let first = times[0];
+        times.push(began.elapsed().as_secs_f64() * 1e3);
+    }
     times.sort_by(f64::total_cmp);
-    [first, times[TRIES * 95 / 100 - 1]]
+    times[(times.len() * 95).div_ceil(100) - 1]
 }
 
 pub fn run(calls: u64) {
@@ -83,8 +83,8 @@ pub fn run(calls: u64) {
     });
     let rate = 500.0 * batches as f64 / began.elapsed().as_secs_f64();
     println!("Ingest meanwhile: {rate:.0} spans a second. Peak: {:.0} MB.\n", megabytes(coroner.pid(), "VmHWM"));
-    println!("| Path | First, ms | p95 at rest | p95 under ingest |\n|---|--:|--:|--:|");
-    for ((name, [first, rest]), [_, busy]) in names.iter().zip(at_rest).zip(under_ingest) {
-        println!("| `{name}` | {first:.0} | {rest:.0} | {busy:.0} |");
+    println!("| Path | At rest, ms | Under ingest, ms |\n|---|--:|--:|");
+    for ((name, rest), busy) in names.iter().zip(at_rest).zip(under_ingest) {
+        println!("| `{name}` | {rest:.0} | {busy:.0} |");
     }
 }

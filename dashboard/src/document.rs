@@ -69,15 +69,15 @@ impl Document {
     /// Mail clients drop stylesheets, so each element carries its own style.
     pub fn html(&self) -> String {
         let cell = |heading: &str| {
-            let side = if heading.starts_with('#') { "right" } else { "left" };
-            format!("padding:6px 10px;border-bottom:1px solid #dde1e7;vertical-align:top;text-align:{side}")
+            let side = if heading.starts_with('#') { "right" } else { "left;overflow-wrap:anywhere;min-width:60px" };
+            format!("padding:6px 5px;border-bottom:1px solid #dde1e7;vertical-align:top;text-align:{side}")
         };
         let page = html! {
             (DOCTYPE)
             html lang="en" {
                 head { meta charset="utf-8"; meta name="viewport" content="width=device-width, initial-scale=1"; title { (self.title) } link rel="icon" href="data:,"; }
                 body style="margin:0;background:#ffffff" {
-                    div role="main" style="max-width:720px;margin:0 auto;padding:16px;color:#1b2430;font:15px/1.45 -apple-system,'Segoe UI',Helvetica,Arial,sans-serif;overflow-wrap:anywhere" {
+                    div role="main" style="max-width:720px;margin:0 auto;padding:16px;color:#1b2430;font:15px/1.45 -apple-system,'Segoe UI',Helvetica,Arial,sans-serif;overflow-wrap:break-word" {
                         h1 style="font-size:21px;margin:8px 0" { (unlinked(&self.title)) }
                         @for block in &self.blocks {
                             @match block {

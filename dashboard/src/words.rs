@@ -40,6 +40,8 @@ pub fn share_with_interval(rate: Rate) -> Markup {
 pub fn range(free: DeathFree) -> String {
     if free.at_least == free.at_most {
         share(free.at_most)
+    } else if free.at_least.hits == 0 && free.at_most.complement().hits == 0 {
+        "not known".into()
     } else {
         format!("{} to {}", share(free.at_least), share(free.at_most))
     }
@@ -90,6 +92,9 @@ pub fn change(change: Change) -> &'static str {
 }
 
 pub fn points(difference: Difference) -> String {
+    if (difference.low, difference.high) == (Some(0.0), Some(0.0)) {
+        return "no difference was seen".into();
+    }
     difference.low.zip(difference.high).map_or("nothing comparable".into(), |(low, high)| {
         format!("{:+.1} to {:+.1} deaths in 100 sessions", 100.0 * low, 100.0 * high)
     })

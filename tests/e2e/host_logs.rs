@@ -295,3 +295,17 @@ fn codexs_and_geminis_tool_events_are_calls_of_the_server_that_they_name() {
     );
     assert_eq!(json!([coroner.items("tools")[0]["tool"], coroner.items("tools")[0]["calls"]]), json!(["search", 2]));
 }
+
+#[test]
+fn a_log_pasted_from_a_mail_or_a_terminal_reads_as_the_original() {
+    let copy = tempfile::NamedTempFile::new().unwrap();
+    let explain = |text: String| {
+        std::fs::write(&copy, text).unwrap();
+        succeeds(cli("explain").arg(copy.path()))
+    };
+    for name in ["cursor/restart-loop.log", "vscode/crash.log", "claude-desktop-server/mcp-server-notes.log"] {
+        let text = std::fs::read_to_string(sample(name)).unwrap();
+        let coloured = text.lines().map(|line| format!("\x1b[32m{line}\x1b[0m\r\n")).collect();
+        assert_eq!([explain(text.replace(' ', "\u{a0}")), explain(coloured)], [explain(text.clone()), explain(text)]);
+    }
+}

@@ -1,6 +1,10 @@
 //! Lines of any length and line end, in bounded memory.
 
+use std::borrow::Cow;
 use std::io::{BufRead, Result};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// A longer line keeps its start and its end, where a JSON-RPC message has its method and its id.
 const START_BYTES: usize = 64 << 10;
@@ -11,9 +15,18 @@ pub fn for_each(mut input: impl BufRead, mut visit: impl FnMut(u64, &str) -> sup
     let (mut line, mut number) = (Vec::new(), 0);
     while next(&mut input, &mut line)? {
         number += 1;
-        visit(number, &String::from_utf8_lossy(&line))?;
+        visit(number, &as_written(&String::from_utf8_lossy(&line)))?;
     }
     Ok(())
+}
+
+/// A log that was copied from a mail or a terminal has no-break spaces or colour codes that its host never wrote.
+pub fn as_written(text: &str) -> Cow<'_, str> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| super::pattern(r"\x1b\[[0-9;]*m"));
+    match COLOUR.replace_all(text, "") {
+        plain if plain.contains('\u{a0}') => plain.replace('\u{a0}', " ").into(),
+        plain => plain,
+    }
 }
 
 fn next(input: &mut impl BufRead, line: &mut Vec<u8>) -> Result<bool> {

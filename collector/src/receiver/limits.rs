@@ -9,7 +9,7 @@ use serde::Deserialize;
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// After decompression. The default is what the OTLP specification recommends.
+    /// After decompression.
     pub body: ByteSize,
     /// For all bodies that have been received and not answered.
     pub bytes_in_flight: ByteSize,

@@ -32,7 +32,7 @@ struct CountAndMessage {
 #[derive(Message)]
 struct Details {
     #[prost(message, optional, tag = "3")]
-    retry_info: Option<Any>,
+    detail: Option<Any>,
 }
 
 #[derive(Message)]
@@ -40,14 +40,14 @@ struct Any {
     #[prost(string, tag = "1")]
     type_url: String,
     #[prost(message, optional, tag = "2")]
-    value: Option<RetryInfo>,
+    value: Option<Detail>,
 }
 
+/// `RetryInfo` holds a delay, whose first field is its seconds. `BadRequest` holds a violation, whose second describes it.
 #[derive(Message)]
-struct RetryInfo {
-    /// A duration's first field is its seconds.
+struct Detail {
     #[prost(message, optional, tag = "1")]
-    retry_delay: Option<CountAndMessage>,
+    first: Option<CountAndMessage>,
 }
 
 impl Accepted {
@@ -75,16 +75,17 @@ impl Refusal {
     pub(super) fn encode(&self, format: Format) -> Vec<u8> {
         let status = CountAndMessage { number: self.codes().1 as i64, message: self.to_string() };
         match format {
-            Format::Protobuf => {
-                let retry_info = self.retry_after_s().map(|seconds| Any {
-                    type_url: "type.googleapis.com/google.rpc.RetryInfo".into(),
-                    value: Some(RetryInfo {
-                        retry_delay: Some(CountAndMessage { number: seconds as i64, message: String::new() }),
-                    }),
-                });
-                [status.encode_to_vec(), Details { retry_info }.encode_to_vec()].concat()
-            }
+            Format::Protobuf => [status.encode_to_vec(), Details { detail: self.detail() }.encode_to_vec()].concat(),
             Format::Json => json!({"code": status.number, "message": status.message}).to_string().into(),
         }
+    }
+
+    fn detail(&self) -> Option<Any> {
+        let (kind, number, message) = match self {
+            Self::Unreadable(why) => ("BadRequest", 0, why.clone()),
+            _ => ("RetryInfo", self.retry_after_s()? as i64, String::new()),
+        };
+        let value = Some(Detail { first: Some(CountAndMessage { number, message }) });
+        Some(Any { type_url: format!("type.googleapis.com/google.rpc.{kind}"), value })
     }
 }

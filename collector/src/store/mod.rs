@@ -182,8 +182,9 @@ impl Store {
         Ok(stored.try_into().unwrap_or(fresh))
     }
 
+    /// A plain one fails while anyone is writing, and a forced one waits for them.
     pub fn checkpoint(&self) -> Result<()> {
-        Ok(self.connection()?.execute_batch("CHECKPOINT")?)
+        Ok(self.connection()?.execute_batch("FORCE CHECKPOINT")?)
     }
 }
 

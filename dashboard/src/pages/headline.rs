@@ -18,7 +18,7 @@ pub fn answers(view: &View, summary: &Summary, trend: &Trend) -> Markup {
                 h2 { "How many lost a session?" }
                 div.pair-of-figures {
                     @for (free, what) in [(sessions, "sessions"), (machines, "machines")] {
-                        a href=(view.params.link("/sessions", &deaths)) { strong { (words::range(free)) } small { "of " (what) " free of deaths" } }
+                        a href=(view.params.link("/sessions", &deaths)) { strong { (words::range(free)) } small { (what) " free of deaths" } }
                     }
                 }
                 p {
@@ -70,7 +70,7 @@ fn owners(view: &View, summary: &Summary) -> Markup {
             .join(",")
     };
     html! {
-        @if owners.is_empty() { p { "Nobody's: no death has been found." } } @else {
+        @if owners.is_empty() { p { "No death has been found." @if view.status.unexplained.hits > 0 { " An unexplained ending may or may not have been one." } } } @else {
             p { small { "Deaths, and how many of them at high confidence" } }
             dl {
                 @for (owner, sure, deaths) in owners {

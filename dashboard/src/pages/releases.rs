@@ -48,7 +48,7 @@ pub fn groups(view: &View, heading: &str, filter: &str, groups: &[GroupHealth]) 
 fn free(free: DeathFree) -> Markup {
     html! {
         (words::range(free))
-        @if free.at_most.total > 0 { br; small { "(" (words::percent(free.at_least.interval().0)) " to " (words::percent(free.at_most.interval().1)) ")" } }
+        @if free.at_least.hits > 0 || free.at_most.complement().hits > 0 { br; small { "(" (words::percent(free.at_least.interval().0)) " to " (words::percent(free.at_most.interval().1)) ")" } }
     }
 }
 

@@ -26,7 +26,7 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
         p.actions { a.button href=(report("24h")) { "Report on the last 24 hours" } a.button href=(report("7d")) { "Report on the last 7 days" } }
         (heading(view, "Past reports and alerts", "messages", &[]))
         @if messages.is_empty() {
-            (empty("None has been written yet. Add [[schedules]] or [[alerts]] to the configuration, and try it with `coroner check --send-test`."))
+            (empty("None has been written yet. Add [[schedules]] or [[alerts]] to the configuration, and try it with coroner check --send-test."))
         } @else { (table("Past reports and alerts", &["Written", "From", "Subject", "Deliveries"], &rows)) }
     })
 }

@@ -103,7 +103,7 @@ pub fn settings(site: &Site) -> Markup {
             code { (site.grpc) } " and the protocol " code { "grpc" } "."
         }
         div.cards {
-            @for (title, about, snippet) in SNIPPETS { section.card.half { h3 { (title) } p { (about) } pre tabindex="0" { (filled(snippet.trim_end())) } } }
+            @for (title, about, snippet) in SNIPPETS { section.card.half { h3 { (title) } p { (about) } pre { (filled(snippet.trim_end())) } } }
         }
     }
 }

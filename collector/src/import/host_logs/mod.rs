@@ -59,7 +59,7 @@ pub fn recognise(head: &str) -> Option<&'static Format> {
 
 fn for_each_in_head(format: &Format, head: &str, mut visit: impl FnMut(Line)) {
     match format.split {
-        Some(split) => head.split(['\r', '\n']).filter_map(split).for_each(visit),
+        Some(split) => lines::as_written(head).split(['\r', '\n']).filter_map(split).for_each(visit),
         None if json_objects::begins_soon(head) => {
             json_objects::sample(head, 1).iter().filter_map(claude_code::record).for_each(&mut visit)
         }
