@@ -26,6 +26,9 @@ pub fn run(options: &Options) -> Result<()> {
     let (client, mut query) = (options.source.connect(false)?, options.selection.query());
     let Some(id) = &options.id else {
         let problems = client.get("problems", &query)?;
+        if options.format == "json" {
+            return terminal::say(problems.to_string());
+        }
         let columns = ["id", "service", "reason", "signature", "sessions", "machines"];
         let rows = problems["items"].as_array().into_iter().flatten();
         return terminal::table(&columns, rows.map(|problem| columns.map(|column| problem[column].clone()).into()));

@@ -63,7 +63,9 @@ impl Source {
         match Collector::open(config.settings(folder)) {
             Ok(collector) => serve_alone(folder, collector),
             Err(locked @ StoreError::Locked(_)) => {
-                let client = remote(std::fs::read_to_string(folder.join(URL_FILE)).unwrap_or_default().trim());
+                // Not --url, which may be another folder's server.
+                let holder = std::fs::read_to_string(folder.join(URL_FILE)).unwrap_or_default();
+                let client = Client::new(holder.trim(), token, None);
                 if client.answers() { Ok(client) } else { Err(locked.into()) }
             }
             Err(error) => Err(error.into()),

@@ -24,10 +24,12 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     ensure!(options.yes, "this cannot be undone. Add --yes to go ahead");
     let query = [("service", options.service.unwrap_or_default()), ("machine", options.machine.unwrap_or_default())];
-    let records = options.source.connect(false)?.post("delete", &query, std::io::empty())?["records"].take();
+    let client = options.source.connect(false)?;
+    let place = client.own_folder().map_or(client.url.clone(), |folder| folder.display().to_string());
+    let records = client.post("delete", &query, std::io::empty())?["records"].take();
     say(if records == 0 {
-        "No record has that service or machine.".into()
+        format!("No record at {place} has that service or machine.")
     } else {
-        format!("Deleted {records} records.")
+        format!("Deleted {records} records at {place}.")
     })
 }

@@ -22,7 +22,11 @@ pub fn run(options: &Options) -> Result<()> {
     let (client, mut services) = (options.source.connect(true)?, BTreeSet::new());
     let outcome = options.files.for_each(|path, input| {
         let imported: Imported = serde_json::from_value(client.post("import", &options.files.pairs(path), input)?)?;
-        say(format!("{}: {}", path.display(), imported.sentences().join("\n  ")))?;
+        let sentences = imported.sentences().join("\n  ");
+        say(format!("{}: {sentences}", path.display()))?;
+        if sentences.contains(" --") {
+            say("  With other flags it would be stored a second time, so first run `coroner delete --service NAME`, or try them with `coroner explain`.")?;
+        }
         services.extend(imported.services);
         Ok(())
     });

@@ -102,7 +102,11 @@ pub async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) ->
     } else if path.starts_with("/api/") || path == "/metrics" || request.method() != Method::GET {
         let refusal = refuse(
             StatusCode::UNAUTHORIZED,
-            "This needs the dashboard's token, as a bearer token or in CORONER_TOKEN.",
+            if header(&request, AUTHORIZATION).is_some() {
+                "That is not the dashboard's token."
+            } else {
+                "This needs the dashboard's token, as a bearer token or in CORONER_TOKEN."
+            },
         );
         ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
     } else {

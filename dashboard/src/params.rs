@@ -82,6 +82,17 @@ impl Params {
         self.all().filter(move |(name, _)| parameters.iter().any(|(known, _)| known == name))
     }
 
+    /// A filter that is misspelt would otherwise give the whole fleet. A name that starts with `_` is the caller's own.
+    pub fn only(&self, known: &[Parameters]) -> Result<(), Failure> {
+        let names: Vec<_> = known.concat().into_iter().map(|(name, _)| name).collect();
+        match self.all().find(|(name, _)| !names.contains(name) && !name.starts_with('_')) {
+            Some((name, _)) => {
+                Err(Failure::parameter(name, &format!("left out, or spelt as one of {}", names.join(", "))))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn parse<T>(
         &self,
         name: &str,
@@ -116,8 +127,8 @@ impl Params {
         let from =
             self.time("from")?.max(since.map(|since| (coroner_collector::now() - Lapse::from(since)).max(Time(0))));
         let to = self.time("to")?;
-        if self.time("from")?.zip(to).is_some_and(|(from, to)| from > to) {
-            return Err(Failure::parameter("to", "later than `from`"));
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(Failure::parameter("to", "later than the start that `from` or `since` gives"));
         }
         Ok(Filter {
             service: self.text("service"),

@@ -93,7 +93,9 @@ fn paging_gives_each_session_once_even_when_all_start_together() {
 #[test]
 fn a_bad_parameter_gets_a_400_that_names_it() {
     let coroner = Coroner::start();
-    for query in ["limit=1001", "limit=0", "from=yesterday", "reason=bored", "finding=x", "cursor=1", "since=-1"] {
+    for query in
+        ["limit=1001", "limit=0", "from=yesterday", "reason=bored", "finding=x", "cursor=1", "since=-1", "servce=x"]
+    {
         let reply = coroner.fetch(&format!("/api/v1/sessions?{query}"));
         assert_eq!(reply.status, 400);
         assert!(reply.json()["error"].as_str().unwrap().contains(&format!("`{}`", query.split('=').next().unwrap())));

@@ -111,7 +111,8 @@ fn a_bug_report_has_a_control_and_pseudonyms_and_error_text_only_if_asked() {
     let write = |id: &Value, flags: &[&str]| succeeds(coroner.cli("bug-report").arg(id.as_str().unwrap()).args(flags));
     for report in [write(&problem["id"], &[]), write(&died[0]["id"], &[])] {
         for phrase in [
-            "# desk 2.0: 4 of 8 sessions of notes ended in crash",
+            "# notes: 4 of 12 sessions ended in crash",
+            "Affected under this host: 4 of 8 sessions, on 4 of 8 machines",
             "points to the server, not to the host",
             "Operating system: darwin",
             "First host version affected: 2.0. It was not seen in 4 sessions of 1.0",

@@ -187,3 +187,11 @@ fn with_no_server_it_opens_the_folder_and_with_one_it_finds_that_server() {
     assert!(import("during").contains(&coroner.ui));
     assert_eq!(coroner.get("summary")["reasons"], json!({"unknown": 6}));
 }
+
+#[test]
+fn a_blank_duration_is_not_zero_and_a_missing_outcome_is_said() {
+    let coroner = Coroner::start();
+    let table = "time,tool,duration_ms,result\n2026-03-14 10:00:00,a,100,error\n2026-03-14 10:00:01,a,,ok\n2026-03-14 10:00:02,a,,ok\n";
+    assert!(coroner.import(&coroner.file("calls.csv", table), &[]).contains("--column success=HEADER"));
+    assert_eq!(coroner.items("tools")[0]["duration_ms"]["p50"], 100.0);
+}

@@ -137,3 +137,13 @@ fn the_sample_configuration_is_valid_with_and_without_its_examples() {
         succeeds(cli("check").current_dir(folder.path()).args(["--config", "coroner.toml"]).envs(secrets));
     }
 }
+
+#[test]
+fn a_folder_that_is_held_is_asked_through_its_own_server_and_no_other() {
+    let [holder, other] = [(); 2].map(|()| Coroner::start());
+    [&holder, &other].iter().for_each(|coroner| coroner.send(&[process("a", "m").calls(0.0, 2)]));
+    succeeds(
+        other.cli("delete").args(["--service", "notes", "--yes", "--data"]).arg(holder.folder.path().join("data")),
+    );
+    assert_eq!([&holder, &other].map(|coroner| coroner.get("status")["calls"].take()), [0, 2]);
+}

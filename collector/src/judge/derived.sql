@@ -73,7 +73,9 @@ CREATE OR REPLACE VIEW sessions AS FROM verdicts WHERE session = id;
 -- Each call once, with the columns of the row that counts it.
 CREATE OR REPLACE VIEW counted_calls AS
     WITH calls AS NOT MATERIALIZED (
-        SELECT strand AS call_strand, dialect AS call_dialect, origin, key, began_at, tool, duration, reply_bytes, failed,
+        SELECT strand AS call_strand, dialect AS call_dialect, origin, key, began_at, tool,
+            nullif(duration, 0) AS duration,  -- a table or a log that gives none is stored with 0
+            reply_bytes, failed,
             error_type, error_text
         FROM observations WHERE kind = 'tools/call')
     SELECT v.*, c.key, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed, c.error_type, c.error_text

@@ -47,6 +47,13 @@ impl Catalogue {
         let handler = move |State(app): State<Arc<App>>, uri: Uri| {
             app.read(move |data, _| {
                 let params = Params::of(&uri);
+                params.only(&[
+                    params::FILTERS,
+                    params::SEARCH,
+                    params::SPLIT,
+                    super::data::VIEW,
+                    spreadsheet::PARAMETERS,
+                ])?;
                 match params.one_of("format", &["json", "csv"])? {
                     "csv" => spreadsheet::download(&answer(data, &params)?, &params),
                     _ => Ok(Json(answer(data, &params)?).into_response()),

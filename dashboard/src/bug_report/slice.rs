@@ -23,6 +23,7 @@ pub struct Slice {
     /// A day in UTC, as is `last_seen_on`.
     pub first_seen_on: String,
     pub last_seen_on: String,
+    pub overall: Counts,
     pub hosts: Vec<Counts>,
     pub versions: Vec<Counts>,
     pub client_versions: Vec<Counts>,
@@ -87,6 +88,7 @@ impl Slice {
             is_partial: dossier.is_partial,
             first_seen_on: dossier.first_seen_at.utc().date_naive().to_string(),
             last_seen_on: dossier.last_seen_at.utc().date_naive().to_string(),
+            overall: Counts::of(dossier.overall),
             hosts: counts(hosts),
             versions: counts(telling_versions(dossier.versions)),
             client_versions: counts(telling_versions(dossier.client_versions)),

@@ -25,19 +25,20 @@ impl Slice {
         report.markdown()
     }
 
+    /// It names the host only if the fault is the host's.
     fn title(&self, own: &Counts) -> String {
-        let what = match &self.cause {
-            Cause::Ending { reason, .. } => format!("ended in {reason}"),
-            Cause::Finding { finding } => format!("showed {finding}"),
-            Cause::None {} => return format!("{}: one session of {}", self.host(), self.service),
+        let (what, owner) = match &self.cause {
+            Cause::Ending { reason, .. } => (format!("ended in {reason}"), reason.owner()),
+            Cause::Finding { finding } => (format!("showed {finding}"), finding.owner()),
+            Cause::None {} => return format!("One session of {}, under {}", self.service, self.host()),
         };
-        format!(
-            "{}: {} of {} of {} {what}",
-            self.host(),
-            words::count(own.affected_sessions),
-            words::counted(own.sessions, "session"),
-            self.service
-        )
+        let share = |counts: &Counts| {
+            format!("{} of {}", words::count(counts.affected_sessions), words::counted(counts.sessions, "session"))
+        };
+        match owner {
+            Some(Owner::Host) => format!("{}: {} of {} {what}", self.host(), share(own), self.service),
+            _ => format!("{}: {} {what}", self.service, share(&self.overall)),
+        }
     }
 
     /// With the versions that were affected.
@@ -76,7 +77,7 @@ impl Slice {
             format!("Host: {}, version {}", words::host(self.client.as_deref()), names(&self.client_versions)),
             format!("Operating system: {}. Transport: {}", names(&self.operating_systems), names(&self.transports)),
             format!(
-                "Affected: {} of {}{}",
+                "Affected under this host: {} of {}{}",
                 own.affected_sessions,
                 words::counted(own.sessions, "session"),
                 if own.machines > 0 { &machines } else { "" }

@@ -101,6 +101,9 @@ impl Report {
                     .collect()
             }),
         );
+        report.paragraph(
+            "The hazard is the share of those at risk that ended there, without the endings known to be healthy.",
+        );
         if let Some(longer) = rows.get(MOST_ROWS..).filter(|longer| !longer.is_empty()) {
             report.paragraph(format!(
                 "{} ended after more calls.",

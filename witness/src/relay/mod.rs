@@ -133,10 +133,12 @@ impl<'a> Relay<'a> {
         let mut frames = Frames::default();
         let reached_eof = self.stdin.run(None, |chunk| {
             frames.feed(chunk, false, &mut |message| {
-                if let Message::Request { id, method, .. } = &message
-                    && method == "tools/list"
-                {
-                    *locked(&self.tool_list_asked) = Some(id.clone());
+                match &message {
+                    Message::Request { id, method, .. } if method == "tools/list" => {
+                        *locked(&self.tool_list_asked) = Some(id.clone())
+                    }
+                    Message::Request { method, .. } if method == "tools/call" => locked(&self.stderr_tail).note_call(),
+                    _ => {}
                 }
                 self.notebook.write(Note::FromHost(message));
             });

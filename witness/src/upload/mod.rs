@@ -17,9 +17,11 @@ const BATCH: usize = 256;
 /// Records gather for this long, unless a batch fills up or the session ends.
 const GATHER: Duration = Duration::from_secs(1);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(60);
+const REMEDY: &str =
+    "The endpoint must be the OTLP/HTTP port, as in http://HOST:4318, and a 401 asks for an ingest key";
 const TRIES_AT_THE_END: u32 = 3;
 
-pub fn run(spool: &Spool, endpoint: Option<&str>) {
+pub fn run(spool: &Spool, service: &str, endpoint: Option<&str>) {
     let (mut exporter, mut leftovers_sent) = (None, false);
     let (mut failures, mut failures_at_the_end) = (0, 0);
     loop {
@@ -40,7 +42,8 @@ pub fn run(spool: &Spool, endpoint: Option<&str>) {
             }
             Ok(())
         };
-        let outcome = attempt();
+        let outcome = attempt()
+            .map_err(|error: anyhow::Error| error.context(format!("The records of {service} were not sent. {REMEDY}")));
         spool.report(outcome.as_ref().err());
         failures = if outcome.is_ok() { 0 } else { failures + 1 };
         failures_at_the_end += u32::from(is_closing);

@@ -17,6 +17,8 @@ use super::{Batch, Input, Result, json_objects, refuse};
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// A title and notes may stand above the header.
 const ROWS_ABOVE_HEADER: usize = 30;
+/// A longer one is more likely a sentence with commas.
+const LONGEST_HEADER: usize = 40;
 /// An unclosed quote would otherwise make one row of the rest of the file.
 const LONGEST_ROW: u64 = 16 << 20;
 
@@ -36,7 +38,11 @@ pub fn read(head: &str, input: Input, batch: &mut Batch) -> Result<&'static str>
             read_csv(layout, head, input, batch)
         }
         _ if json_objects::begins_soon(head) => read_json(head, input, batch),
-        Some(layout) if layout.header.len() > 2 || layout.columns.count() > 1 => {
+        Some(layout)
+            if layout.columns.count() > 0
+                && layout.header.len() > 1
+                && layout.header.iter().all(|name| name.len() <= LONGEST_HEADER) =>
+        {
             lacks_a_column(&layout.columns, layout.header.iter())
         }
         _ => refuse(

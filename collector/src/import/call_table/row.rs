@@ -178,6 +178,14 @@ impl RowReader {
 }
 
 fn origin(row: &Row, at: Time, batch: &mut Batch) -> Origin {
+    if [Field::Success, Field::Failed, Field::Error, Field::ErrorType]
+        .iter()
+        .all(|field| row.columns.get(*field).is_none())
+    {
+        batch.note(
+            "No column gives a call's outcome, so all count as successes. --column success=HEADER names that column.",
+        );
+    }
     let name = |field| read::identifier(row.get(field)?);
     let pid = |field| u32::try_from(numbers::whole(row.get(field)?)?).ok();
     let service = batch.options.service.clone().or_else(|| name(Field::Service)).unwrap_or_else(|| {
