@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-/// It takes the place of the C allocator too, where DuckDB and the judge would spend a fifth of their time.
+/// On Linux it takes the place of the C allocator too, where DuckDB and the judge would spend a fifth of their time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -129,7 +129,7 @@ impl Question {
             .and_then(|(page, given)| Some((page, given.parse().ok()?)))
             .context("`cursor` must be the `next` of an earlier reply")?;
         let mut query: Vec<_> =
-            names.iter().filter(|name| **name != CURSOR.0).map(|name| (*name, argument(name))).collect();
+            names.iter().filter(|name| ![CURSOR.0, ID.0].contains(name)).map(|name| (*name, argument(name))).collect();
         query.push((CURSOR.0, page.into()));
         let mut route = self.route.to_owned();
         if names.contains(&ID.0) {
