@@ -147,10 +147,16 @@ impl Columns {
     }
 }
 
+const LONGEST_SUFFIX: usize = "milliseconds".len();
+
 /// Splits a unit or a zone off the end of `name`, which is `header` made plain. "wait_s" has one, and "waits" has none.
 fn qualified<'a>(header: &str, name: &'a str) -> (&'a str, &'a str) {
     let last_word = header.split(|c: char| !c.is_alphanumeric()).rfind(|word| !word.is_empty()).map(plain);
-    let splits = name.char_indices().skip(1).map(|(at, _)| name.split_at(at));
+    let splits = name
+        .char_indices()
+        .skip(1)
+        .filter(|(at, _)| name.len() - at <= LONGEST_SUFFIX)
+        .map(|(at, _)| name.split_at(at));
     let splits = splits
         .filter(|(_, suffix)| seconds_in(suffix).is_some() || matches!(*suffix, "utc" | "gmt" | "iso" | "local"))
         .map(|(stem, suffix)| (stem.strip_suffix("in").unwrap_or(stem), suffix));
@@ -162,6 +168,11 @@ fn qualified<'a>(header: &str, name: &'a str) -> (&'a str, &'a str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_megabyte_of_text_is_no_header() {
+        assert_eq!(Columns::of(["x".repeat(1 << 20).as_str()].into_iter(), &[]).count(), 0);
+    }
 
     #[test]
     fn a_durations_header_gives_its_unit() {
