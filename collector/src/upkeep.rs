@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::judge::{Doomed, Eraser};
 use crate::now;
 use crate::read::Rules;
-use crate::store::{Backlog, Fault, Result, Store, StoreError, file};
+use crate::store::{Backlog, Fault, Result, Store, file};
 
 const ROUND: Duration = Duration::from_secs(1);
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
@@ -86,7 +86,7 @@ impl Upkeep {
 
     /// A long query keeps deleted rows alive. While it `awaits_space` from the last deletion, deleting more gains nothing.
     fn stay_under(&self, cap: f64, awaits_space: &mut bool) -> Result<()> {
-        let on_disk = || Some(self.store.sizes()).map_or(0.0, |(file, log)| (file + log) as f64);
+        let on_disk = || self.store.size() as f64;
         if on_disk() <= FULL * cap && !*awaits_space {
             return Ok(());
         }
@@ -139,7 +139,7 @@ impl Upkeep {
     }
 
     /// The file is rewritten, since deleted rows would linger in its free space.
-    fn delete(&self, doomed: &Doomed) -> std::result::Result<u64, StoreError> {
+    fn delete(&self, doomed: &Doomed) -> Result<u64> {
         let deleted = self.eraser.erase(doomed)?;
         self.store.compact()?;
         Ok(deleted)

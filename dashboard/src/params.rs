@@ -184,6 +184,11 @@ impl Params {
     }
 }
 
+/// Several codes, as `reason` and `finding` take them.
+pub fn code_list(codes: impl IntoIterator<Item = impl ToString>) -> String {
+    codes.into_iter().map(|code| code.to_string()).collect::<Vec<_>>().join(",")
+}
+
 fn term(text: &str) -> Term {
     let moment = text.to_uppercase().replace("UTC", "").replacen('T', " ", 1);
     let moment = moment.trim().trim_end_matches('Z');

@@ -66,7 +66,7 @@ impl Queries {
 
     /// Why nothing can be stored at present.
     pub fn fault(&self) -> Option<&'static str> {
-        self.store.health.fault().map(|(fault, _)| fault.words())
+        self.store.health.fault_words()
     }
 
     pub fn silence(&self) -> Lapse {

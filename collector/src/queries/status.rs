@@ -67,7 +67,7 @@ impl Snapshot {
             on_sessions.params(),
             |row| Ok((row.get(0)?, Rate::new(row.get(1)?, row.get(2)?))),
         )?;
-        let last_batch: i64 = self.connection.query_row("SELECT batch FROM progress", [], |row| row.get(0))?;
+        let last_batch = crate::judge::position(&self.connection)?;
         let last_export_at = (last_batch > 0).then_some(Stamp(Time(last_batch)));
         Ok(Status {
             calls: self.calls_and_errors(filter)?.0,
@@ -77,9 +77,9 @@ impl Snapshot {
             not_mcp,
             skipped,
             unexplained,
-            fault: self.store.health.fault().map(|(fault, _)| fault.words()),
+            fault: self.store.health.fault_words(),
             deferred: self.store.health.deferred(),
-            database_bytes: Some(self.store.sizes()).map_or(0, |(file, log)| file + log),
+            database_bytes: self.store.size(),
             last_export_at,
         })
     }

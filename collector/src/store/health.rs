@@ -48,6 +48,10 @@ impl Health {
         lock(&self.fault).map(|(fault, at)| (fault, at.elapsed()))
     }
 
+    pub fn fault_words(&self) -> Option<&'static str> {
+        self.fault().map(|(fault, _)| fault.words())
+    }
+
     /// Only the first of a run of failures is logged. The later ones are its echoes, so they keep its cause.
     pub fn failed(&self, fault: Fault, cause: impl std::fmt::Display) {
         let mut known = lock(&self.fault);

@@ -161,11 +161,11 @@ impl Store {
         StoreError::Folder { path: self.folder.clone(), cause }
     }
 
-    /// Of the database, and of its log.
-    pub fn sizes(&self) -> (u64, u64) {
+    /// Of the database and its log.
+    pub fn size(&self) -> u64 {
         let size =
             |suffix| fs::metadata(self.folder.join(format!("{DATABASE_FILE}{suffix}"))).map_or(0, |file| file.len());
-        (size(""), size(".wal"))
+        size("") + size(".wal")
     }
 
     /// Kept with the data, so that a machine has one hash for as long as the data lives.

@@ -122,7 +122,7 @@ impl Scribe {
 
     fn try_to_commit(&mut self, jobs: &[Job]) -> bool {
         let store = Arc::clone(&self.store);
-        if store.cap.is_some_and(|cap| Some(store.sizes()).is_some_and(|(file, log)| file + log >= cap - cap / 10)) {
+        if store.cap.is_some_and(|cap| store.size() >= cap - cap / 10) {
             store.health.failed(Fault::AtTheCap, "data arrives faster than it is deleted");
             return false;
         }

@@ -7,7 +7,7 @@ use coroner_lifecycle::{Lapse, Reason};
 use maud::{Markup, html};
 
 use super::frame::{Frame, LEFT, WIDTH, round};
-use crate::params::Params;
+use crate::params::{Params, code_list};
 use crate::words;
 
 /// As many as the palette keeps apart.
@@ -26,7 +26,7 @@ impl Series {
     }
 
     fn codes(&self) -> String {
-        self.reasons.iter().map(|reason| reason.code()).collect::<Vec<_>>().join(",")
+        code_list(&self.reasons)
     }
 }
 

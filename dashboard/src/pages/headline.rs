@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::View;
 use super::layout::sessions_link;
+use crate::params::code_list;
 use crate::words;
 
 pub fn answers(view: &View, summary: &Summary, trend: &Trend) -> Markup {
@@ -61,14 +62,7 @@ fn owners(view: &View, summary: &Summary) -> Markup {
     let mut owners: Vec<_> =
         summary.owners.iter().map(|(owner, sure)| (*owner, sure, sure.values().sum::<u64>())).collect();
     owners.sort_by_key(|(.., deaths)| std::cmp::Reverse(*deaths));
-    let reasons = |owner: Owner| {
-        Reason::ALL
-            .iter()
-            .filter(|reason| reason.owner() == Some(owner))
-            .map(|reason| reason.code())
-            .collect::<Vec<_>>()
-            .join(",")
-    };
+    let reasons = |owner: Owner| code_list(Reason::ALL.iter().filter(|reason| reason.owner() == Some(owner)));
     html! {
         @if owners.is_empty() { p { "No death has been found." @if view.status.unexplained.hits > 0 { " An unexplained ending may or may not have been one." } } } @else {
             p { small { "Deaths, and how many of them at high confidence" } }

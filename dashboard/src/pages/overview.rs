@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use super::layout::{empty, heading, sessions_link, table};
 use super::{View, headline, problem, sessions, setup};
 use crate::failure::Failure;
+use crate::params::code_list;
 use crate::{charts, words};
 
 const TOP_PROBLEMS: usize = 3;
@@ -53,7 +54,7 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
 
 fn useless_now(view: &View) -> Result<Markup, Failure> {
     let findings = vec![Wedged, OrphanAlive, CallStuck];
-    let codes = findings.iter().map(|finding| finding.code()).collect::<Vec<_>>().join(",");
+    let codes = code_list(&findings);
     let selection = [("state", "open"), ("finding", codes.as_str())];
     let page = view.data.sessions(
         view.filter,

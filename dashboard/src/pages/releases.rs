@@ -8,6 +8,7 @@ use maud::{Markup, html};
 use super::View;
 use super::layout::{empty, heading, sessions_link, table};
 use crate::failure::Failure;
+use crate::params::code_list;
 use crate::words;
 
 pub fn page(view: &View) -> Result<Markup, Failure> {
@@ -59,8 +60,7 @@ pub fn change(difference: Difference) -> Markup {
 
 /// Selects the sessions that rates are taken over.
 pub fn rated_reasons() -> String {
-    let rated = Reason::ALL.iter().filter(|reason| **reason != Reason::HealthCheck);
-    rated.map(|reason| reason.code()).collect::<Vec<_>>().join(",")
+    code_list(Reason::ALL.iter().filter(|reason| **reason != Reason::HealthCheck))
 }
 
 fn causes(view: &View, selection: &[(&str, &str)], group: &GroupHealth) -> Markup {
