@@ -12,7 +12,7 @@ use crate::queries::Queries;
 use crate::read::{AttributeNames, Privacy, Rules};
 use crate::receiver::{self, IngestKey, Intake, Limits};
 use crate::store::outbox::Outbox;
-use crate::store::{Backlog, Store, StoreError, Writer};
+use crate::store::{Store, StoreError, Writer};
 use crate::upkeep::{Retention, Upkeep};
 
 pub const DEFAULT_SILENCE: Lapse = Lapse::minutes(30);
@@ -33,7 +33,6 @@ pub struct Settings {
 
 pub struct Collector {
     store: Arc<Store>,
-    backlog: Arc<Backlog>,
     intake: Arc<Intake>,
     rules: Arc<Rules>,
     writer: Writer,
@@ -49,16 +48,14 @@ impl Collector {
         let store = Arc::new(Store::open(&settings.data, cap.map(|size| size.0))?);
         let rules = Arc::new(Rules::new(&settings.attribute_names, settings.privacy, store.machine_key()?));
         let silence = settings.silence.or(Judge::stored_silence(&store)?).unwrap_or(DEFAULT_SILENCE);
-        let backlog = Arc::new(Backlog::default());
-        let judge = Judge::start(&store, &backlog, silence)?;
-        let writer = Writer::start(&store, &backlog);
-        let intake = Arc::new(Intake::new(&rules, writer.queue(), &backlog, &store, settings.limits, &settings.keys));
+        let judge = Judge::start(&store, silence)?;
+        let writer = Writer::start(&store);
+        let intake = Arc::new(Intake::new(&rules, writer.queue(), &store, settings.limits, &settings.keys));
         let upkeep = Upkeep { store: Arc::clone(&store), eraser: judge.eraser.clone(), rules: Arc::clone(&rules) };
-        let (own, shared) = (upkeep.clone(), Arc::clone(&backlog));
-        let caretaker = std::thread::spawn(move || {
-            settings.retention.into_iter().for_each(|retention| own.run(&shared, retention.keep))
-        });
-        Ok(Self { upkeep, caretaker, store, backlog, intake, rules, writer, judge, silence })
+        let own = upkeep.clone();
+        let caretaker =
+            std::thread::spawn(move || settings.retention.into_iter().for_each(|retention| own.run(retention.keep)));
+        Ok(Self { upkeep, caretaker, store, intake, rules, writer, judge, silence })
     }
 
     /// OTLP over HTTP and gRPC, and nothing else.
@@ -67,7 +64,7 @@ impl Collector {
     }
 
     pub fn importer(&self) -> Importer {
-        Importer { rules: Arc::clone(&self.rules), queue: self.writer.queue(), backlog: Arc::clone(&self.backlog) }
+        Importer { rules: Arc::clone(&self.rules), queue: self.writer.queue(), store: Arc::clone(&self.store) }
     }
 
     pub fn upkeep(&self) -> Upkeep {
@@ -85,14 +82,15 @@ impl Collector {
     }
 
     pub fn queries(&self) -> Queries {
-        Queries::new(Arc::clone(&self.store), Arc::clone(&self.backlog), self.silence)
+        Queries::new(Arc::clone(&self.store), self.silence)
     }
 
     /// Finishes the writes that are queued, and leaves the database as one file.
     pub fn close(self) -> Result<(), StoreError> {
+        self.store.backlog.stop();
         self.writer.stop();
         self.judge.stop();
         _ = self.caretaker.join();
-        self.store.checkpoint()
+        self.store.close()
     }
 }

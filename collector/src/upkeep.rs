@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::judge::{Doomed, Eraser};
 use crate::now;
 use crate::read::Rules;
-use crate::store::{Backlog, Fault, Result, Store, file};
+use crate::store::{Fault, Result, Store, file};
 
 const ROUND: Duration = Duration::from_secs(1);
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
@@ -45,7 +45,8 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
-    pub(crate) fn run(&self, backlog: &Backlog, keep: Duration) {
+    pub(crate) fn run(&self, keep: Duration) {
+        let backlog = &self.store.backlog;
         let (mut sweep_at, mut awaits_space) = (Instant::now(), false);
         while !backlog.state().stopping {
             let mut round = || {
@@ -123,6 +124,7 @@ impl Upkeep {
 
     /// A whole database, in a file that has no name any more.
     pub fn backup(&self) -> Result<File> {
+        self.store.file()?;
         let scratch = self.store.scratch()?;
         let copy = scratch.path().join("backup.duckdb");
         file::copy(&*self.store.connection()?, &copy)?;
@@ -140,6 +142,7 @@ impl Upkeep {
 
     /// The file is rewritten, since deleted rows would linger in its free space.
     fn delete(&self, doomed: &Doomed) -> Result<u64> {
+        self.store.file()?;
         let deleted = self.eraser.erase(doomed)?;
         self.store.compact()?;
         Ok(deleted)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{ImportError, ImportOptions, Imported, Result};
 use crate::read::{Export, Rules};
-use crate::store::{Backlog, Queue};
+use crate::store::{Parcel, Queue, Store};
 
 /// Well under the backlog at which live senders are asked to wait.
 const MOST_UNJUDGED: u64 = 200_000;
@@ -15,7 +15,7 @@ const MOST_UNJUDGED: u64 = 200_000;
 pub struct Importer {
     pub(crate) rules: Arc<Rules>,
     pub(crate) queue: Queue,
-    pub(crate) backlog: Arc<Backlog>,
+    pub(crate) store: Arc<Store>,
 }
 
 impl Importer {
@@ -25,9 +25,10 @@ impl Importer {
     }
 
     fn store(&self, export: Export) -> Result<()> {
-        while self.backlog.pending() > MOST_UNJUDGED && !self.backlog.state().stopping {
-            self.backlog.pause(Duration::from_millis(20));
+        let backlog = &self.store.backlog;
+        while backlog.pending() > MOST_UNJUDGED && !backlog.state().stopping {
+            backlog.pause(Duration::from_millis(20));
         }
-        self.queue.store_blocking(export).map_err(|_| ImportError::NotStored)
+        self.queue.store_blocking(Parcel::of(export)).map_err(|_| ImportError::NotStored)
     }
 }

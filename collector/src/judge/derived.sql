@@ -89,4 +89,4 @@ CREATE OR REPLACE VIEW counted_calls AS
         AND v.session_id IS NOT DISTINCT FROM o.session_id
     WHERE v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at;
 
-CREATE OR REPLACE TABLE progress AS SELECT ''::VARCHAR AS rules, 0::BIGINT AS silence, 0::BIGINT AS batch, 0::BIGINT AS judged_at;
+CREATE OR REPLACE TABLE progress AS SELECT ''::VARCHAR AS rules, 0::BIGINT AS silence, 0::BIGINT AS batch, 0::BIGINT AS last_export, 0::BIGINT AS judged_at;

@@ -9,7 +9,7 @@ use duckdb::params;
 use super::attempt;
 use super::pass::{Bench, CHUNK, position};
 use crate::now;
-use crate::store::{Backlog, IDS, Result, Store, StoreError, id_list, lock, rows};
+use crate::store::{IDS, Result, Store, StoreError, Written, id_list, lock, rows};
 
 pub enum Doomed {
     /// A session that was still heard from at that time is kept whole, back to `grace` before it.
@@ -26,7 +26,6 @@ pub enum Doomed {
 pub struct Eraser {
     pub(super) store: Arc<Store>,
     pub(super) bench: Arc<Mutex<Bench>>,
-    pub(super) backlog: Arc<Backlog>,
 }
 
 impl Doomed {
@@ -51,8 +50,8 @@ impl Doomed {
 impl Eraser {
     /// In steps, between which the judge has its turn. Returns how many observations it deleted.
     pub fn erase(&self, doomed: &Doomed) -> Result<u64> {
-        let (newest, mut deleted) = (self.backlog.state().committed, 0);
-        while !self.backlog.state().stopping {
+        let (newest, mut deleted) = (self.store.backlog.state().committed, 0);
+        while !self.store.backlog.state().stopping {
             let (records, judged) = attempt(&self.bench, |bench| self.step(bench, doomed))?;
             deleted += records;
             if records == 0 && (judged >= newest || matches!(doomed, Doomed::ReceivedBefore { .. })) {
@@ -61,7 +60,7 @@ impl Eraser {
             } else if records == 0 && self.store.health.fault().is_some() {
                 break;
             }
-            self.backlog.pause(Duration::from_millis(5));
+            self.store.backlog.pause(Duration::from_millis(5));
         }
         Err(StoreError::Unavailable)
     }
@@ -83,12 +82,12 @@ impl Eraser {
         Ok((deleted as u64, judged))
     }
 
-    /// The writer is held back meanwhile, or it could refer to an origin that is just being deleted.
+    /// The filer is held back meanwhile, or it could refer to an origin that is just being deleted.
     fn sweep(&self, doomed: &Doomed, deleted: u64) -> Result<()> {
-        let mut written = lock(&self.store.written_origins);
+        let mut written = lock(&self.store.written);
         let connection = self.store.connection()?;
         if deleted > 0 || !matches!(doomed, Doomed::ReceivedBefore { .. }) {
-            written.clear();
+            *written = Written::default();
             connection
                 .execute_batch("DELETE FROM origins WHERE id NOT IN (SELECT DISTINCT origin FROM observations)")?;
         }

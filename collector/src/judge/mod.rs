@@ -23,7 +23,7 @@ use pass::Bench;
 pub use pass::position;
 
 use crate::now;
-use crate::store::{Backlog, Fault, Result, Store, StoreError, lock, runs};
+use crate::store::{Fault, Result, Store, StoreError, lock, runs};
 
 const DERIVED_SCHEMA: &str = include_str!("derived.sql");
 /// A hash of the code that verdicts derive from, made by the build script.
@@ -40,21 +40,19 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn start(store: &Arc<Store>, backlog: &Arc<Backlog>, silence: Lapse) -> Result<Self> {
+    pub fn start(store: &Arc<Store>, silence: Lapse) -> Result<Self> {
         let connection = store.connection()?;
         let judged = prepare(&connection, silence)?;
-        let (newest, unjudged): (Option<i64>, u64) =
-            connection.query_row("SELECT max(batch), count(*) FROM observations WHERE batch > ?", [judged], |row| {
-                Ok((row.get(0)?, row.get(1)?))
-            })?;
-        runs::extend(&connection, Time(newest.unwrap_or_default()))?;
+        let sql = "SELECT (FROM filed), count(*) FROM observations WHERE batch > ?";
+        let (filed, unjudged): (i64, u64) = connection.query_row(sql, [judged], |row| row.try_into())?;
+        runs::extend(&connection, Time(filed))?;
         runs::begin(&connection, now())?;
-        // One more, so that nothing looks settled before the time that has passed is reviewed.
-        backlog.committed(newest.unwrap_or(judged), unjudged + 1);
+        // Even with none, nothing looks settled before the time that has passed is reviewed.
+        store.backlog.committed(filed, unjudged.saturating_sub(store.backlog.state().unjudged));
         let bench = Arc::new(Mutex::new(Bench::new(silence, runs::gaps(&connection)?)));
-        let eraser = Eraser { store: Arc::clone(store), bench, backlog: Arc::clone(backlog) };
+        let eraser = Eraser { store: Arc::clone(store), bench };
         let shared = eraser.clone();
-        let thread = std::thread::spawn(move || run(&shared.store, &shared.bench, &shared.backlog));
+        let thread = std::thread::spawn(move || run(&shared.store, &shared.bench));
         Ok(Self { eraser, thread })
     }
 
@@ -62,8 +60,8 @@ impl Judge {
         Ok(store.connection()?.query_row("SELECT silence FROM progress", [], |row| row.get(0)).ok().map(Lapse))
     }
 
+    /// The backlog must be stopping.
     pub fn stop(self) {
-        self.eraser.backlog.stop();
         if self.thread.join().is_err() {
             tracing::error!("the judge had stopped early");
         }
@@ -83,16 +81,17 @@ fn prepare(connection: &Connection, silence: Lapse) -> Result<i64> {
     Ok(0)
 }
 
-fn run(store: &Store, bench: &Mutex<Bench>, backlog: &Backlog) {
+fn run(store: &Store, bench: &Mutex<Bench>) {
+    let backlog = &store.backlog;
     while !backlog.state().stopping {
         let began = Instant::now();
         let outcome = attempt(bench, |bench| bench.pass(&mut *store.connection()?, backlog.state(), now()));
-        let waited = outcome.and_then(|(through, records)| {
-            backlog.judged(through, records);
-            if (1..pass::CHUNK).contains(&backlog.pending()) {
+        let waited = outcome.and_then(|passed| {
+            backlog.judged(passed.through, passed.records, !passed.has_learned);
+            if backlog.pending() > 0 && backlog.state().unjudged < pass::CHUNK {
                 backlog.pause((2 * began.elapsed()).min(LONGEST_REST));
             }
-            wait(store, bench, backlog)
+            wait(store, bench)
         });
         if let Err(error) = waited {
             store.health.failed(Fault::of(&error), error);
@@ -109,17 +108,17 @@ fn attempt<T>(bench: &Mutex<Bench>, work: impl FnOnce(&mut Bench) -> Result<T>) 
 }
 
 /// Until there are new records or a verdict is due for review.
-fn wait(store: &Store, bench: &Mutex<Bench>, backlog: &Backlog) -> Result<()> {
+fn wait(store: &Store, bench: &Mutex<Bench>) -> Result<()> {
     loop {
         let (next_review, before) = (lock(bench).next_review, now());
         let patience = next_review.map_or(runs::PULSE, |review| (review - before).clamp(Lapse::ZERO, runs::PULSE));
-        backlog.wait_for_work(Duration::from_micros(patience.0.unsigned_abs()));
+        store.backlog.wait_for_work(Duration::from_micros(patience.0.unsigned_abs()));
         let (slept, mut bench) = (now() - before > patience + SLEPT, lock(bench));
         if slept {
             bench.note_gap(&*store.connection()?, now())?;
         }
-        let state = backlog.state();
-        if !state.stopping && (state.pending > 0 || bench.next_review.is_some_and(|review| review <= now())) {
+        let state = store.backlog.state();
+        if !state.stopping && (state.has_work() || bench.next_review.is_some_and(|review| review <= now())) {
             return Ok(());
         }
         bench.rest(&*store.connection()?, now())?;

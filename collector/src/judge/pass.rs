@@ -32,6 +32,13 @@ pub struct Bench {
     fleet: Fleet,
 }
 
+pub struct Passed {
+    /// The batch that it got to.
+    pub through: i64,
+    pub records: u64,
+    pub has_learned: bool,
+}
+
 impl Bench {
     pub fn new(silence: Lapse, gaps: Vec<(Time, Time)>) -> Self {
         Self {
@@ -46,27 +53,23 @@ impl Bench {
         }
     }
 
-    /// Returns the batch that it got to, unless the fleet has yet to have its say, and how many new records it judged.
-    pub fn pass(
-        &mut self,
-        connection: &mut Connection,
-        backlog: BacklogState,
-        now: Time,
-    ) -> Result<(Option<i64>, u64)> {
+    pub fn pass(&mut self, connection: &mut Connection, backlog: BacklogState, now: Time) -> Result<Passed> {
         let transaction = connection.transaction()?;
         self.stay_alive(&transaction, now)?;
         let judged = position(&transaction)?;
         let through = chunk_end(&transaction, judged, backlog)?.max(judged);
         let (records, mut change) = self.fold(&transaction, judged, through)?;
         if self.next_review.is_some_and(|review| review <= now) {
-            let most = if backlog.pending > 0 { usize::MAX >> 1 } else { MOST_REVIEWS };
+            let most = if backlog.unjudged > 0 { usize::MAX >> 1 } else { MOST_REVIEWS };
             change.seeds.extend(neighbourhood::entries(&transaction, "review_at <= ? LIMIT ?", params![now.0, most])?);
         }
-        transaction.execute("UPDATE progress SET batch = ?, judged_at = ?", [through, now.0])?;
+        let sql = "UPDATE progress SET batch = $1, last_export = if($2 > 0, $1, last_export), judged_at = $3";
+        transaction.execute(sql, params![through, records, now.0])?;
         // Learning scans a service's history, so while data keeps coming it gets only a share of the time.
-        let may_learn = records == 0 || self.learned.0.elapsed() >= self.learned.1 * LEARNING_RESTS;
+        let may_learn =
+            (records == 0 && backlog.unfiled == 0) || self.learned.0.elapsed() >= self.learned.1 * LEARNING_RESTS;
         self.conclude(transaction, change, may_learn, now)?;
-        Ok((may_learn.then_some(through), records))
+        Ok(Passed { through, records, has_learned: may_learn })
     }
 
     /// Judges some strands again from what is left of them, after the rest has been deleted in `transaction`.
@@ -163,7 +166,7 @@ pub fn position(connection: &Connection) -> Result<i64> {
 }
 
 fn chunk_end(connection: &Connection, judged: i64, backlog: BacklogState) -> Result<i64> {
-    if backlog.pending <= CHUNK {
+    if backlog.unjudged <= CHUNK {
         return Ok(backlog.committed);
     }
     let sql = "SELECT coalesce(max(batch), $2) FROM (SELECT batch FROM observations WHERE batch > $1 AND batch <= $2 LIMIT $3)";

@@ -6,7 +6,7 @@ use coroner_lifecycle::{Confidence, FindingCode, Id, Judged, Verdict};
 use siphasher::sip::SipHasher13;
 
 use super::neighbourhood::{Entry, Extent};
-use crate::store::Cell;
+use crate::store::{Cell, Columns};
 
 pub fn finding_bit(code: FindingCode) -> u32 {
     1 << code as u32
@@ -60,7 +60,7 @@ impl<'a> Row<'a> {
         Self { entry, cells }
     }
 
-    pub fn cells(&self) -> Vec<Cell<'a>> {
+    pub fn push_to(&self, columns: &mut Columns) {
         let Entry { id, strand, first_batch, extent, digest, outcome } = self.entry;
         let [machine, session] = extent.places.map(Cell::id);
         let head = [
@@ -74,7 +74,7 @@ impl<'a> Row<'a> {
             Cell::id(digest),
             Cell::id(outcome),
         ];
-        [&head, &self.cells[..]].concat()
+        columns.push(&[&head, &self.cells]);
     }
 }
 

@@ -130,7 +130,7 @@ fn replace(connection: &Connection, outdated: &[&Entry], rows: &[Row]) -> Result
         let sql = format!("DELETE FROM verdicts WHERE last_seen_at >= ? AND id IN {IDS}");
         connection.execute(&sql, params![earliest.0, id_list(outdated.iter().map(|entry| entry.id))])?;
     }
-    let mut columns = Columns::new(rows.len());
-    rows.iter().for_each(|row| columns.push(&row.cells()));
+    let mut columns = Columns::default();
+    rows.iter().for_each(|row| row.push_to(&mut columns));
     columns.append_to(connection, "verdicts")
 }

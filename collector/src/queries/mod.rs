@@ -50,18 +50,17 @@ pub use tools::{Percentiles, ToolStats};
 pub use trend::{Bucket, EndingsOverTime, PeriodHealth, Trend};
 pub use views::View;
 
-use crate::store::{Backlog, Lease, Result, Store, outbox};
+use crate::store::{Lease, Result, Store, outbox};
 
 #[derive(Clone)]
 pub struct Queries {
     store: Arc<Store>,
-    backlog: Arc<Backlog>,
     silence: Lapse,
 }
 
 impl Queries {
-    pub(crate) fn new(store: Arc<Store>, backlog: Arc<Backlog>, silence: Lapse) -> Self {
-        Self { store, backlog, silence }
+    pub(crate) fn new(store: Arc<Store>, silence: Lapse) -> Self {
+        Self { store, silence }
     }
 
     /// Why nothing can be stored at present.
@@ -76,13 +75,13 @@ impl Queries {
     /// Whether the verdicts reflect everything but the last few seconds.
     pub fn is_current(&self) -> Result<bool> {
         let lately = crate::now() - Lapse::secs(10);
-        Ok(self.backlog.pending() == 0 || crate::judge::position(&*self.store.connection()?)? >= lately.0)
+        Ok(self.store.backlog.pending() == 0 || crate::judge::position(&*self.store.connection()?)? >= lately.0)
     }
 
     /// Blocks. All queries on one snapshot see the same data.
     pub fn snapshot(&self) -> Result<Snapshot> {
         // Read first, so that when it is 0 the snapshot shows everything that was acknowledged.
-        let pending = self.backlog.pending();
+        let pending = self.store.backlog.pending();
         let connection = self.store.connection()?;
         connection.execute_batch("BEGIN TRANSACTION READ ONLY")?;
         Ok(Snapshot { connection, store: Arc::clone(&self.store), pending, silence: self.silence })

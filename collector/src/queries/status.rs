@@ -67,7 +67,8 @@ impl Snapshot {
             on_sessions.params(),
             |row| Ok((row.get(0)?, Rate::new(row.get(1)?, row.get(2)?))),
         )?;
-        let last_batch = crate::judge::position(&self.connection)?;
+        let sql = "SELECT last_export FROM progress";
+        let last_batch = self.connection.query_row(sql, [], |row| row.get(0))?;
         let last_export_at = (last_batch > 0).then_some(Stamp(Time(last_batch)));
         Ok(Status {
             calls: self.calls_and_errors(filter)?.0,

@@ -27,7 +27,7 @@ use tokio::sync::Semaphore;
 
 use crate::otlp::{self, Item, Signal};
 use crate::read::{Export, Reader, Rules, Skip};
-use crate::store::{Backlog, NotStored, Queue, Store, lock};
+use crate::store::{NotStored, Parcel, Queue, Store, lock};
 
 /// A smaller plain body is read faster than it could be handed to another thread.
 const READ_IN_PLACE: usize = 16 << 10;
@@ -48,7 +48,6 @@ enum Format {
 pub struct Intake {
     rules: Arc<Rules>,
     queue: Queue,
-    backlog: Arc<Backlog>,
     store: Arc<Store>,
     limits: Limits,
     senders: Senders,
@@ -79,18 +78,10 @@ fn header(headers: &HeaderMap, name: &str) -> String {
 }
 
 impl Intake {
-    pub fn new(
-        rules: &Arc<Rules>,
-        queue: Queue,
-        backlog: &Arc<Backlog>,
-        store: &Arc<Store>,
-        limits: Limits,
-        keys: &[IngestKey],
-    ) -> Self {
+    pub fn new(rules: &Arc<Rules>, queue: Queue, store: &Arc<Store>, limits: Limits, keys: &[IngestKey]) -> Self {
         Self {
             rules: Arc::clone(rules),
             queue,
-            backlog: Arc::clone(backlog),
             store: Arc::clone(store),
             senders: Senders::new(limits.clone(), keys),
             limits,
@@ -116,15 +107,14 @@ impl Intake {
                 .requests
                 .try_acquire()
                 .ok()
-                .filter(|_| self.backlog.pending() <= MOST_UNJUDGED)
+                .filter(|_| self.store.backlog.pending() <= MOST_UNJUDGED)
                 .ok_or(Refusal::Overloaded)?;
-            let export = self.decode(sender, signal, unwrap(body)?).await?;
-            let (rejected, reasons) = export.refusals();
-            self.queue.store(export).await.map_err(|error| match error {
+            let (parcel, accepted) = self.decode(sender, signal, unwrap(body)?).await?;
+            self.queue.store(parcel).await.map_err(|error| match error {
                 NotStored::QueueFull => Refusal::Overloaded,
                 NotStored::WriteFailed => Refusal::StoreFailed,
             })?;
-            Ok(Accepted { signal, rejected, reasons })
+            Ok(accepted)
         };
         let outcome = outcome.await;
         if let Err(refusal) = &outcome {
@@ -138,7 +128,7 @@ impl Intake {
         sender: Sender,
         signal: Signal,
         (format, compression, body): (Format, Compression, Bytes),
-    ) -> Result<Export, Refusal> {
+    ) -> Result<(Parcel, Accepted), Refusal> {
         // It is admitted again just before the work: the requests that it began at the same time may have used up its share.
         if compression == Compression::None && body.len() <= READ_IN_PLACE {
             self.senders.admit(sender)?;
@@ -160,7 +150,7 @@ impl Intake {
         reading.await.map_err(|_| Refusal::Unreadable("the body could not be read".into()))?
     }
 
-    fn read(&self, sender: Sender, signal: Signal, format: Format, body: &[u8]) -> Result<Export, Refusal> {
+    fn read(&self, sender: Sender, signal: Signal, format: Format, body: &[u8]) -> Result<(Parcel, Accepted), Refusal> {
         let (mut reader, mut items) = (Reader::new(&self.rules), 0);
         let mut visit = |item: Item| {
             items += u64::from(!matches!(item, Item::Resource(_) | Item::Scope(_)));
@@ -180,7 +170,8 @@ impl Intake {
         }
         let mut export = reader.finish();
         lock(&self.census).screen(&mut export, self.senders.service_of(sender), &self.limits);
-        Ok(export)
+        let (rejected, reasons) = export.refusals();
+        Ok((Parcel::of(export), Accepted { signal, rejected, reasons }))
     }
 
     /// A request that the sender will retry has lost nothing yet, so it is counted apart.
@@ -191,7 +182,7 @@ impl Intake {
         self.senders.charge(sender, 0, 0);
         let mut export = Export::default();
         export.skip(None, Skip::Request(refusal.reason()));
-        if self.queue.store(export).await.is_err() {
+        if self.queue.store(Parcel::of(export)).await.is_err() {
             tracing::debug!(reason = refusal.reason(), "a refusal went uncounted");
         }
     }

@@ -1,4 +1,4 @@
-//! How far the writer is ahead of the judge.
+//! How far the writer is ahead of the filer, and the filer of the judge.
 
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
@@ -11,11 +11,22 @@ pub struct Backlog {
 
 #[derive(Clone, Copy, Default)]
 pub struct State {
-    /// The newest batch on disk.
+    /// Records in the inbox.
+    pub unfiled: u64,
+    /// The newest batch in the database.
     pub committed: i64,
-    /// Records on disk that no verdict reflects yet.
-    pub pending: u64,
+    /// Records in the database that no verdict reflects yet.
+    pub unjudged: u64,
+    /// The judge has read records that the fleet has yet to have its say on.
+    owes_learning: bool,
     pub stopping: bool,
+}
+
+impl State {
+    /// Learning waits for what is about to be filed.
+    pub fn has_work(&self) -> bool {
+        self.unjudged > 0 || (self.owes_learning && self.unfiled == 0)
+    }
 }
 
 impl Backlog {
@@ -28,21 +39,37 @@ impl Backlog {
     }
 
     pub fn pending(&self) -> u64 {
-        self.lock().pending
+        let state = self.state();
+        (state.unfiled + state.unjudged).max(state.owes_learning.into())
     }
 
-    pub fn committed(&self, batch: i64, records: u64) {
+    pub fn received(&self, records: u64) {
         let mut state = self.lock();
-        state.committed = batch;
-        state.pending += records;
+        if state.unfiled == 0 {
+            self.changed.notify_all();
+        }
+        state.unfiled += records;
+    }
+
+    /// After they are `committed`, so that they are never in neither count.
+    pub fn filed(&self, records: u64) {
+        self.lock().unfiled -= records;
         self.changed.notify_all();
     }
 
-    /// A commit that reported a failure may have landed uncounted, so only the position can say that all is judged.
-    /// There is none while the judge still owes work on what it has read.
-    pub fn judged(&self, through: Option<i64>, records: u64) {
+    /// The judge has a look even with no records, since an earlier commit that reported a failure may have landed.
+    pub fn committed(&self, batch: i64, records: u64) {
         let mut state = self.lock();
-        state.pending = if through >= Some(state.committed) { 0 } else { state.pending.saturating_sub(records).max(1) };
+        state.committed = batch;
+        state.unjudged += records.max(1);
+        self.changed.notify_all();
+    }
+
+    /// Only the position can say that all is judged.
+    pub fn judged(&self, through: i64, records: u64, owes_learning: bool) {
+        let mut state = self.lock();
+        state.owes_learning = owes_learning;
+        state.unjudged = if through >= state.committed { 0 } else { state.unjudged.saturating_sub(records).max(1) };
     }
 
     pub fn stop(&self) {
@@ -50,8 +77,15 @@ impl Backlog {
         self.changed.notify_all();
     }
 
+    /// False if it is time to stop instead.
+    pub fn wait_for_unfiled(&self) -> bool {
+        self.changed
+            .wait_while(self.lock(), |state| state.unfiled == 0 && !state.stopping)
+            .is_ok_and(|state| !state.stopping)
+    }
+
     pub fn wait_for_work(&self, at_most: Duration) {
-        drop(self.changed.wait_timeout_while(self.lock(), at_most, |state| state.pending == 0 && !state.stopping));
+        drop(self.changed.wait_timeout_while(self.lock(), at_most, |state| !state.has_work() && !state.stopping));
     }
 
     pub fn pause(&self, at_most: Duration) {

@@ -8,9 +8,11 @@ use duckdb::arrow::array::{
     ArrayRef, BinaryBuilder, BooleanBuilder, Int64Builder, RecordBatch, StringBuilder, UInt64Builder,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::Result;
 
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy, Hash, Serialize, Deserialize)]
 pub enum Cell<'a> {
     Flag(Option<bool>),
     Int(Option<i64>),
@@ -42,20 +44,24 @@ enum Column {
 }
 
 /// The first row gives the columns their types.
+#[derive(Default)]
 pub struct Columns {
     columns: Vec<Column>,
-    expected_rows: usize,
+    rows: usize,
 }
 
 impl Columns {
-    pub fn new(expected_rows: usize) -> Self {
-        Self { columns: Vec::new(), expected_rows }
+    pub fn len(&self) -> usize {
+        self.rows
     }
 
-    pub fn push(&mut self, row: &[Cell]) {
+    /// One row, given in parts.
+    pub fn push(&mut self, parts: &[&[Cell]]) {
+        let row = parts.iter().copied().flatten();
         if self.columns.is_empty() {
-            self.columns = row.iter().map(|cell| Column::like(cell, self.expected_rows)).collect();
+            self.columns = row.clone().map(Column::like).collect();
         }
+        self.rows += 1;
         for (column, cell) in self.columns.iter_mut().zip(row) {
             match (column, *cell) {
                 (Column::Flags(column), Cell::Flag(value)) => column.append_option(value),
@@ -80,13 +86,13 @@ impl Columns {
 }
 
 impl Column {
-    fn like(cell: &Cell, rows: usize) -> Self {
+    fn like(cell: &Cell) -> Self {
         match cell {
-            Cell::Flag(_) => Self::Flags(BooleanBuilder::with_capacity(rows)),
-            Cell::Int(_) => Self::Ints(Int64Builder::with_capacity(rows)),
-            Cell::Unsigned(_) => Self::Unsigned(UInt64Builder::with_capacity(rows)),
-            Cell::Text(text) => Self::Texts(StringBuilder::with_capacity(rows, rows * text.map_or(0, str::len))),
-            Cell::Blob(bytes) => Self::Blobs(BinaryBuilder::with_capacity(rows, rows * bytes.len())),
+            Cell::Flag(_) => Self::Flags(BooleanBuilder::new()),
+            Cell::Int(_) => Self::Ints(Int64Builder::new()),
+            Cell::Unsigned(_) => Self::Unsigned(UInt64Builder::new()),
+            Cell::Text(_) => Self::Texts(StringBuilder::new()),
+            Cell::Blob(_) => Self::Blobs(BinaryBuilder::new()),
         }
     }
 

@@ -28,6 +28,11 @@ pub fn open(folder: &Path, mode: AccessMode, largest_log: u64, largest_spill: u6
     Ok(connection)
 }
 
+/// Makes the names in it durable.
+pub fn sync_folder(folder: &Path) -> std::io::Result<()> {
+    if cfg!(unix) { fs::File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
 /// For the statements that take no parameters.
 pub fn literal(path: &Path) -> String {
     format!("'{}'", path.to_string_lossy().replace('\'', "''"))

@@ -4,7 +4,8 @@ use duckdb::Connection;
 
 use super::Result;
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/0001_initial.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../../../migrations/0001_initial.sql"), include_str!("../../../migrations/0002_inbox.sql")];
 
 pub const LATEST: usize = MIGRATIONS.len();
 

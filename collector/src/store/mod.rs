@@ -3,10 +3,13 @@
 mod backlog;
 mod columns;
 pub mod file;
+mod filer;
 mod health;
+mod inbox;
 mod migrations;
 pub mod observations;
 pub mod outbox;
+mod parcel;
 pub mod runs;
 mod writer;
 
@@ -16,11 +19,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-pub use backlog::{Backlog, State as BacklogState};
+use backlog::Backlog;
+pub use backlog::State as BacklogState;
 pub use columns::{Cell, Columns};
 use coroner_lifecycle::Id;
 use duckdb::{AccessMode, Connection};
+pub use filer::Written;
 pub use health::{Fault, Health};
+use inbox::Inbox;
+pub use parcel::Parcel;
 pub use writer::{NotStored, Queue, Writer};
 
 pub const DATABASE_FILE: &str = "coroner.duckdb";
@@ -43,8 +50,10 @@ pub enum StoreError {
     Unavailable,
     #[error("the database failed: {0}")]
     Database(#[from] duckdb::Error),
-    #[error("stored facts could not be read: {0}")]
-    Facts(#[from] postcard::Error),
+    #[error("the inbox failed: {0}")]
+    Inbox(#[from] std::io::Error),
+    #[error("stored data could not be read: {0}")]
+    Encoding(#[from] postcard::Error),
 }
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -55,8 +64,10 @@ pub struct Store {
     pub cap: Option<u64>,
     /// None between a failed reopening and the next try.
     instance: Mutex<Option<Arc<Mutex<Connection>>>>,
-    /// The origins that are known to be stored. Whoever holds this holds the writer back.
-    pub written_origins: Mutex<foldhash::HashSet<Id>>,
+    inbox: Inbox,
+    /// Whoever holds this holds the filer back.
+    pub written: Mutex<Written>,
+    pub backlog: Backlog,
     pub health: Health,
 }
 
@@ -88,24 +99,23 @@ impl Store {
     pub fn open(folder: &Path, cap: Option<u64>) -> Result<Self> {
         let folder = std::path::absolute(folder).map_err(|cause| StoreError::Folder { path: folder.into(), cause })?;
         file::prepare(&folder)?;
-        let store = Self {
-            folder,
-            cap,
-            instance: Mutex::default(),
-            written_origins: Mutex::default(),
-            health: Health::default(),
-        };
-        let connection = store.connect(AccessMode::ReadWrite)?;
+        let (connection, backlog) = (connect(&folder, cap, AccessMode::ReadWrite)?, Backlog::default());
         migrations::apply(&lock(&connection))?;
-        *lock(&store.instance) = Some(connection);
-        // What a kill left behind. It is ours to remove only now that the database is.
-        _ = fs::remove_dir_all(store.folder.join(file::SCRATCH));
+        // What a kill left behind is ours only now that the database is.
+        _ = fs::remove_dir_all(folder.join(file::SCRATCH));
+        let inbox = Inbox::open(&folder, filer::position(&lock(&connection))?, &backlog)?;
+        let (instance, written, health) = (Mutex::new(Some(connection)), Mutex::default(), Health::default());
+        let store = Self { folder, cap, instance, inbox, written, backlog, health };
+        // A server on a full disk must still start, and the filer will try again.
+        _ = store.file();
         Ok(store)
     }
 
-    fn connect(&self, mode: AccessMode) -> Result<Arc<Mutex<Connection>>> {
-        let within_cap = |bytes: u64| self.cap.map_or(bytes, |cap| bytes.min(cap / 16));
-        Ok(Arc::new(Mutex::new(file::open(&self.folder, mode, within_cap(LARGEST_LOG), within_cap(LARGEST_SPILL))?)))
+    /// Leaves the database as one file.
+    pub fn close(&self) -> Result<()> {
+        self.file()?;
+        self.inbox.remove_empty_files()?;
+        self.checkpoint()
     }
 
     pub fn connection(&self) -> Result<Lease> {
@@ -145,9 +155,10 @@ impl Store {
         *instance = None;
         let replaced = replacement.map_or(Ok(()), |copy| {
             fs::rename(copy, self.folder.join(DATABASE_FILE))?;
-            if cfg!(unix) { fs::File::open(&self.folder)?.sync_all() } else { Ok(()) }
+            file::sync_folder(&self.folder)
         });
-        *instance = Some(self.connect(AccessMode::ReadWrite).or_else(|_| self.connect(AccessMode::ReadOnly))?);
+        let connect = |mode| connect(&self.folder, self.cap, mode);
+        *instance = Some(connect(AccessMode::ReadWrite).or_else(|_| connect(AccessMode::ReadOnly))?);
         replaced.map_err(|cause| self.unusable(cause))
     }
 
@@ -161,11 +172,10 @@ impl Store {
         StoreError::Folder { path: self.folder.clone(), cause }
     }
 
-    /// Of the database and its log.
+    /// Of the database, its log and the inbox.
     pub fn size(&self) -> u64 {
-        let size =
-            |suffix| fs::metadata(self.folder.join(format!("{DATABASE_FILE}{suffix}"))).map_or(0, |file| file.len());
-        size("") + size(".wal")
+        let database = ["", ".wal"].map(|suffix| self.folder.join(format!("{DATABASE_FILE}{suffix}")));
+        database.iter().chain(&Inbox::paths(&self.folder)).flat_map(fs::metadata).map(|file| file.len()).sum()
     }
 
     /// Kept with the data, so that a machine has one hash for as long as the data lives.
@@ -186,6 +196,16 @@ impl Store {
     pub fn checkpoint(&self) -> Result<()> {
         Ok(self.connection()?.execute_batch("FORCE CHECKPOINT")?)
     }
+}
+
+fn connect(folder: &Path, cap: Option<u64>, mode: AccessMode) -> Result<Arc<Mutex<Connection>>> {
+    let [log, spill] = [LARGEST_LOG, LARGEST_SPILL].map(|bytes| within(cap, bytes));
+    Ok(Arc::new(Mutex::new(file::open(folder, mode, log, spill)?)))
+}
+
+/// A limit on a file beside the database, lowered so that it leaves room under the cap.
+fn within(cap: Option<u64>, bytes: u64) -> u64 {
+    cap.map_or(bytes, |cap| bytes.min(cap / 16))
 }
 
 /// A subquery that gives the ids in one parameter made by [`id_list`].

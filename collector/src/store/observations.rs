@@ -10,43 +10,16 @@ use duckdb::arrow::array::{Array, AsArray, StructArray};
 use duckdb::arrow::datatypes::{Int64Type, UInt64Type};
 use duckdb::{Connection, Params, params};
 
-use super::{Cell, Columns, IDS, Result, id, id_list, rows, text};
-use crate::read::{Export, Record, details_from_json};
+use super::{Cell, IDS, Result, id, id_list, rows, text};
+use crate::read::{Record, Source, details_from_json};
 
 const LIFE: &str = "life";
 
-/// Returns how many rows were added. `written` holds the origins that are known to be stored.
-pub fn append<'a>(
-    connection: &Connection,
-    batch: i64,
-    exports: impl Iterator<Item = &'a Export> + Clone,
-    written: &mut foldhash::HashSet<Id>,
-) -> Result<u64> {
-    let records = exports.clone().map(|export| export.records.len()).sum();
-    let (mut observations, mut origins) = (Columns::new(records), Columns::new(0));
-    // Within one batch a row must be unique, since that is how a later repeat is deleted.
-    let mut in_batch = foldhash::HashSet::with_capacity_and_hasher(records, Default::default());
-    for export in exports {
-        for source in export.origins.iter().filter(|source| written.insert(source.id)) {
-            origins.push(&origin_row(batch, source.id, &source.origin));
-        }
-        for record in &export.records {
-            let source = &export.origins[record.origin];
-            if in_batch.insert((source.strand, record.at, record.key)) {
-                observations.push(&record_row(batch, source.strand, source.id, record));
-            }
-        }
-    }
-    origins.append_to(connection, "origins")?;
-    observations.append_to(connection, "observations")?;
-    Ok(in_batch.len() as u64)
-}
-
-fn origin_row(batch: i64, id: Id, origin: &Origin) -> [Cell<'_>; 17] {
+/// Without its batch, as is a record's row.
+pub fn origin_row(Source { id, origin, .. }: &Source) -> [Cell<'_>; 16] {
     let pid = |pid: Option<u32>| Cell::Unsigned(pid.map(u64::from));
     [
-        Cell::id(id),
-        Cell::Int(Some(batch)),
+        Cell::id(*id),
         Cell::Text(Some(&origin.service)),
         Cell::Text(origin.version.as_deref()),
         Cell::Text(origin.client.as_deref()),
@@ -65,7 +38,7 @@ fn origin_row(batch: i64, id: Id, origin: &Origin) -> [Cell<'_>; 17] {
     ]
 }
 
-fn record_row(batch: i64, strand: Id, origin: Id, record: &Record) -> [Cell<'_>; 17] {
+pub fn record_row<'a>(source: &Source, record: &'a Record) -> [Cell<'a>; 16] {
     let (kind, request) = match &record.what {
         What::Life => (LIFE, None),
         What::Event(event) => (event.name.code(), None),
@@ -73,9 +46,8 @@ fn record_row(batch: i64, strand: Id, origin: Id, record: &Record) -> [Cell<'_>;
     };
     let failure = request.and_then(|request| request.failure.as_deref());
     [
-        Cell::Int(Some(batch)),
-        Cell::id(strand),
-        Cell::id(origin),
+        Cell::id(source.strand),
+        Cell::id(source.id),
         Cell::time(record.at),
         Cell::id(record.key),
         Cell::Text(Some(kind)),
