@@ -85,16 +85,18 @@ pub fn compare() {
     );
     for load in LOADS.iter().filter(|load| wanted("LOAD", load.name)) {
         let prepared = load.prepare(0);
-        for name in ["coroner", "Rotel"].into_iter().filter(|name| wanted("SIDE", name)) {
-            let once = |_| {
-                let side: Box<dyn Side> =
-                    if name == "Rotel" { Box::new(Rotel::start()) } else { Box::new(Coroner::start()) };
-                let figures = load.run(&*side, &prepared, 0);
-                [&figures[..], &[side.bytes_on_disk() as f64 / prepared.spans as f64]].concat()
-            };
-            let runs: [_; RUNS] = std::array::from_fn(once);
+        let names: Vec<_> = ["coroner", "Rotel"].into_iter().filter(|name| wanted("SIDE", name)).collect();
+        let once = |name: &&str| {
+            let side: Box<dyn Side> =
+                if *name == "Rotel" { Box::new(Rotel::start()) } else { Box::new(Coroner::start()) };
+            let figures = load.run(&*side, &prepared, 0);
+            [&figures[..], &[side.bytes_on_disk() as f64 / prepared.spans as f64]].concat()
+        };
+        // The sides take turns, so that a slow minute of the machine falls on both.
+        let rounds: [Vec<_>; RUNS] = std::array::from_fn(|_| names.iter().map(once).collect());
+        for (side, name) in names.iter().enumerate() {
             let median = |column: usize| {
-                let mut values = runs.each_ref().map(|run| run[column]);
+                let mut values = rounds.each_ref().map(|round| round[side][column]);
                 values.sort_by(f64::total_cmp);
                 format!("{:.0}", values[RUNS / 2])
             };

@@ -97,7 +97,7 @@ impl Session {
             )
         };
         spans.extend(self.heartbeats.clone().map(beat));
-        let ending = match self.number % 20 {
+        let ending = match rng.random_range(0..20) {
             0 => Some(text("coroner.exit.signal", "SIGSEGV")),
             1 => Some(text("coroner.reason", "idle_timeout")),
             2..6 => None,

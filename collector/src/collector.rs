@@ -82,7 +82,7 @@ impl Collector {
     }
 
     pub fn queries(&self) -> Queries {
-        Queries::new(Arc::clone(&self.store), self.silence)
+        Queries::new(Arc::clone(&self.store), Arc::clone(&self.judge.fleet), self.silence)
     }
 
     /// Finishes the writes that are queued, and leaves the database as one file.

@@ -11,6 +11,7 @@ CREATE OR REPLACE TABLE verdicts (
     last_seen_at    BIGINT NOT NULL,
     digest          UBIGINT NOT NULL,  -- of the whole row
     outcome         UBIGINT NOT NULL,  -- of the part that other sessions' verdicts read
+    labels          UINTEGER NOT NULL, -- of the part that its calls are tallied by
     facts           BLOB NOT NULL,
     session         UBIGINT,           -- itself, the session it was joined into, or none
     shared          BOOLEAN NOT NULL,
@@ -70,23 +71,7 @@ CREATE OR REPLACE TABLE verdicts (
 
 CREATE OR REPLACE VIEW sessions AS FROM verdicts WHERE session = id;
 
--- Each call once, with the columns of the row that counts it.
-CREATE OR REPLACE VIEW counted_calls AS
-    WITH calls AS NOT MATERIALIZED (
-        SELECT strand AS call_strand, dialect AS call_dialect, origin, key, began_at, tool,
-            nullif(duration, 0) AS duration,  -- a table or a log that gives none is stored with 0
-            reply_bytes, failed,
-            error_type, error_text
-        FROM observations WHERE kind = 'tools/call')
-    SELECT v.*, c.key, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed, c.error_type, c.error_text
-    FROM calls c JOIN verdicts v USING (call_strand, call_dialect)
-    WHERE NOT v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at
-    UNION ALL
-    SELECT v.*, c.key, c.began_at, c.tool, c.duration, c.reply_bytes, c.failed, c.error_type, c.error_text
-    FROM calls c
-    JOIN (SELECT DISTINCT id, session_id FROM origins) o ON o.id = c.origin
-    JOIN verdicts v ON v.call_strand = c.call_strand AND v.call_dialect = c.call_dialect
-        AND v.session_id IS NOT DISTINCT FROM o.session_id
-    WHERE v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at;
-
-CREATE OR REPLACE TABLE progress AS SELECT ''::VARCHAR AS rules, 0::BIGINT AS silence, 0::BIGINT AS batch, 0::BIGINT AS last_export, 0::BIGINT AS judged_at;
+-- `batch` is the last that was judged, and `tallied` the last whose calls are in the tallies.
+CREATE OR REPLACE TABLE progress AS
+    SELECT ''::VARCHAR AS rules, 0::BIGINT AS silence, 0::BIGINT AS batch, 0::BIGINT AS tallied,
+        0::BIGINT AS merged_rows, 0::BIGINT AS last_export, 0::BIGINT AS judged_at;

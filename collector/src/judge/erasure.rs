@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use coroner_lifecycle::{Id, Lapse, Time};
-use duckdb::params;
+use duckdb::{Connection, params};
 
-use super::attempt;
 use super::pass::{Bench, CHUNK, position};
+use super::{attempt, tallies};
 use crate::now;
 use crate::store::{IDS, Result, Store, StoreError, Written, id_list, lock, rows};
 
@@ -55,6 +55,9 @@ impl Eraser {
             let (records, judged) = attempt(&self.bench, |bench| self.step(bench, doomed))?;
             deleted += records;
             if records == 0 && (judged >= newest || matches!(doomed, Doomed::ReceivedBefore { .. })) {
+                if deleted > 0 {
+                    attempt(&self.bench, |_| tallies::merge(&*self.store.connection()?))?;
+                }
                 self.sweep(doomed, deleted)?;
                 return Ok(deleted);
             } else if records == 0 && self.store.health.fault().is_some() {
@@ -77,9 +80,10 @@ impl Eraser {
             return Ok((0, judged));
         }
         let ids = id_list(strands.iter().copied());
-        let deleted = transaction.execute(&format!("DELETE {source} AND strand IN {IDS}"), [value, ids])?;
-        bench.refold(transaction, strands, now())?;
-        Ok((deleted as u64, judged))
+        let delete = |connection: &Connection| {
+            Ok(connection.execute(&format!("DELETE {source} AND strand IN {IDS}"), [value, ids])?)
+        };
+        Ok((bench.refold(transaction, strands, delete, now())? as u64, judged))
     }
 
     /// The filer is held back meanwhile, or it could refer to an origin that is just being deleted.

@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use coroner_lifecycle::{Facts, Id, Ledger, Observation};
 use duckdb::{Connection, params};
 
-use super::neighbourhood::Entry;
 use crate::store::observations::{self, Strands};
-use crate::store::{IDS, Result, id_list};
+use crate::store::{IDS, Result, each_row, id_list};
 
 /// In observations. A strand that does not fit is read from the store again when it is next touched.
 const MOST_HELD: usize = 200_000;
@@ -16,8 +15,11 @@ const MOST_HELD: usize = 200_000;
 const LEDGER_WEIGHT: usize = 4;
 const KEPT_FOR: Duration = Duration::from_secs(150);
 
-#[derive(Default)]
-pub struct Ledgers(foldhash::HashMap<Id, (Ledger, Instant)>);
+pub struct Ledgers {
+    held: foldhash::HashMap<Id, (Ledger, Instant)>,
+    /// Of every strand that has been judged, so that a new one costs no search, and an old one a bounded search.
+    first_batches: foldhash::HashMap<Id, i64>,
+}
 
 pub struct Folded {
     /// Each with the first batch of its strand.
@@ -26,16 +28,22 @@ pub struct Folded {
 }
 
 impl Ledgers {
-    /// `stored` holds the rows of these strands so far, which reflect the batches up to `judged`.
-    pub fn fold(
-        &mut self,
-        connection: &Connection,
-        mut fresh: Strands,
-        stored: &[Entry],
-        judged: i64,
-    ) -> Result<Folded> {
-        let mut first_batches: foldhash::HashMap<Id, i64> =
-            stored.iter().map(|entry| (entry.strand, entry.first_batch)).collect();
+    pub fn open(connection: &Connection) -> Result<Self> {
+        let strands = connection.query_row("SELECT count(*) FROM verdicts", [], |row| row.get(0))?;
+        let mut first_batches = foldhash::HashMap::with_capacity_and_hasher(strands, Default::default());
+        each_row(connection, "SELECT strand, first_batch FROM verdicts", [], |row| {
+            first_batches.extend(row[0].as_id().zip(row[1].as_int()));
+        })?;
+        Ok(Self { held: Default::default(), first_batches })
+    }
+
+    /// Those of some strands that have been judged before, each with its first batch.
+    pub fn known(&self, strands: impl IntoIterator<Item = Id>) -> Vec<(Id, i64)> {
+        strands.into_iter().filter_map(|strand| Some((strand, *self.first_batches.get(&strand)?))).collect()
+    }
+
+    /// The stored verdicts reflect the batches up to `judged`.
+    pub fn fold(&mut self, connection: &Connection, mut fresh: Strands, judged: i64) -> Result<Folded> {
         let mut repeats = Vec::new();
         let mut add = |strand: Id, ledger: &mut Ledger, observations: &mut Vec<Observation>| {
             let found = catch_unwind(AssertUnwindSafe(|| ledger.add(observations).ok())).ok().flatten()?;
@@ -46,33 +54,30 @@ impl Ledgers {
         let mut cold = Vec::new();
         for (strand, observations) in &mut fresh {
             let is_warm =
-                self.0.get_mut(strand).is_some_and(|(ledger, _)| add(*strand, ledger, observations).is_some());
+                self.held.get_mut(strand).is_some_and(|(ledger, _)| add(*strand, ledger, observations).is_some());
             if !is_warm {
                 cold.push(*strand);
             }
         }
-        let mut history = history(
-            connection,
-            cold.iter().filter_map(|strand| Some((*strand, *first_batches.get(strand)?))).collect(),
-            judged,
-        )?;
+        let mut history = history(connection, self.known(cold.iter().copied()), judged)?;
         for strand in cold {
-            let mut all = history.remove(&strand).unwrap_or_default();
-            all.append(fresh.entry(strand).or_default());
-            first_batches.insert(strand, all.iter().map(|observation| observation.batch).min().unwrap_or_default());
+            let mut all = std::mem::take(fresh.entry(strand).or_default());
+            all.extend(history.remove(&strand).unwrap_or_default());
+            self.first_batches
+                .insert(strand, all.iter().map(|observation| observation.batch).min().unwrap_or_default());
             let mut ledger = Ledger::new(strand);
             // A new ledger fails only by a panic, and then this strand goes without a verdict so that the others have theirs.
             match add(strand, &mut ledger, &mut all) {
-                Some(()) => self.0.insert(strand, (ledger, Instant::now())),
-                None => self.0.remove(&strand),
+                Some(()) => self.held.insert(strand, (ledger, Instant::now())),
+                None => self.held.remove(&strand),
             };
         }
 
         let mut facts = Vec::new();
         for strand in fresh.keys() {
-            let Some((ledger, used_at)) = self.0.get_mut(strand) else { continue };
+            let Some((ledger, used_at)) = self.held.get_mut(strand) else { continue };
             *used_at = Instant::now();
-            let first_batch = first_batches.get(strand).copied().unwrap_or_default();
+            let first_batch = self.first_batches[strand];
             facts.extend(ledger.facts().into_iter().map(|facts| (facts, first_batch)));
         }
         self.evict();
@@ -80,25 +85,28 @@ impl Ledgers {
     }
 
     pub fn remove(&mut self, strands: &[Id]) {
-        strands.iter().for_each(|strand| _ = self.0.remove(strand));
+        for strand in strands {
+            self.held.remove(strand);
+            self.first_batches.remove(strand);
+        }
     }
 
     /// Keeps the most recently used, and among those the ones that would cost the most to read again.
     pub fn evict(&mut self) {
-        self.0.retain(|_, (_, used_at)| used_at.elapsed() < KEPT_FOR);
+        self.held.retain(|_, (_, used_at)| used_at.elapsed() < KEPT_FOR);
         let weight = |ledger: &Ledger| ledger.held() + LEDGER_WEIGHT;
-        if self.0.values().map(|(ledger, _)| weight(ledger)).sum::<usize>() > MOST_HELD {
-            let mut ranked: Vec<_> = self.0.drain().collect();
+        if self.held.values().map(|(ledger, _)| weight(ledger)).sum::<usize>() > MOST_HELD {
+            let mut ranked: Vec<_> = self.held.drain().collect();
             ranked.sort_by_cached_key(|(_, (ledger, used_at))| {
                 (used_at.elapsed().as_secs() / 10, std::cmp::Reverse(ledger.held()))
             });
             let mut held = 0;
-            self.0.extend(ranked.into_iter().take_while(|(_, (ledger, _))| {
+            self.held.extend(ranked.into_iter().take_while(|(_, (ledger, _))| {
                 held += weight(ledger);
                 held <= MOST_HELD * 3 / 4
             }));
         }
-        self.0.shrink_to(2 * self.0.len());
+        self.held.shrink_to(2 * self.held.len());
     }
 }
 

@@ -1,6 +1,6 @@
 //! The thread that keeps verdicts up to date.
 //!
-//! It reads new observations back from the store, so live data, recovery after a kill and a rebuild
+//! It takes the batches that follow its position, so live data, recovery after a kill and a rebuild
 //! under new rules all take one path. Each pass is one transaction, which also records how far it got.
 
 mod erasure;
@@ -10,6 +10,7 @@ pub mod neighbourhood;
 mod pass;
 pub mod row;
 mod ruling;
+pub mod tallies;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
@@ -20,7 +21,7 @@ use coroner_lifecycle::{Id, Lapse, Time};
 use duckdb::{Connection, params};
 pub use erasure::{Doomed, Eraser};
 use pass::Bench;
-pub use pass::position;
+pub use pass::{SharedFleet, position};
 
 use crate::now;
 use crate::store::{Fault, Result, Store, StoreError, lock, runs};
@@ -36,6 +37,7 @@ const SLEPT: Lapse = Lapse::secs(30);
 
 pub struct Judge {
     pub eraser: Eraser,
+    pub fleet: SharedFleet,
     thread: JoinHandle<()>,
 }
 
@@ -49,11 +51,12 @@ impl Judge {
         runs::begin(&connection, now())?;
         // Even with none, nothing looks settled before the time that has passed is reviewed.
         store.backlog.committed(filed, unjudged.saturating_sub(store.backlog.state().unjudged));
-        let bench = Arc::new(Mutex::new(Bench::new(silence, runs::gaps(&connection)?)));
+        let bench = Bench::new(silence, runs::gaps(&connection)?);
+        let (fleet, bench) = (Arc::clone(&bench.shared_fleet), Arc::new(Mutex::new(bench)));
         let eraser = Eraser { store: Arc::clone(store), bench };
         let shared = eraser.clone();
         let thread = std::thread::spawn(move || run(&shared.store, &shared.bench));
-        Ok(Self { eraser, thread })
+        Ok(Self { eraser, fleet, thread })
     }
 
     pub fn stored_silence(store: &Store) -> Result<Option<Lapse>> {
@@ -76,6 +79,7 @@ fn prepare(connection: &Connection, silence: Lapse) -> Result<i64> {
     }
     let transaction = connection.unchecked_transaction()?;
     transaction.execute_batch(DERIVED_SCHEMA)?;
+    tallies::create(&transaction)?;
     transaction.execute("UPDATE progress SET rules = ?, silence = ?", params![rules, silence.0])?;
     transaction.commit()?;
     Ok(0)
@@ -85,11 +89,11 @@ fn run(store: &Store, bench: &Mutex<Bench>) {
     let backlog = &store.backlog;
     while !backlog.state().stopping {
         let began = Instant::now();
-        let outcome = attempt(bench, |bench| bench.pass(&mut *store.connection()?, backlog.state(), now()));
+        let outcome = attempt(bench, |bench| bench.pass(store, now()));
         let waited = outcome.and_then(|passed| {
             backlog.judged(passed.through, passed.records, !passed.has_learned);
             if backlog.pending() > 0 && backlog.state().unjudged < pass::CHUNK {
-                backlog.pause((2 * began.elapsed()).min(LONGEST_REST));
+                backlog.gather((2 * began.elapsed()).min(LONGEST_REST));
             }
             wait(store, bench)
         });

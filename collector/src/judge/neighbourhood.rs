@@ -9,8 +9,7 @@ use crate::store::{IDS, Result, id, id_list, rows};
 
 /// A seed's neighbours are judged again, and each verdict reads three steps further.
 const STEPS: u8 = 4;
-const COLUMNS: &str =
-    "id, strand, first_batch, machine_place, session_place, started_at, last_seen_at, digest, outcome";
+const COLUMNS: &str = "id, strand, first_batch, machine_place, session_place, started_at, last_seen_at, digest, outcome, labels, call_strand";
 
 /// Where and when a row lies.
 #[derive(Clone, Copy)]
@@ -29,12 +28,21 @@ pub struct Entry {
     pub extent: Extent,
     pub digest: Id,
     pub outcome: Id,
+    pub labels: u32,
+    pub call_strand: Option<Id>,
 }
 
 pub struct Neighbour {
     pub entry: Entry,
     /// From the nearest seed.
     pub steps: u8,
+}
+
+impl Entry {
+    /// Whether the calls that an earlier form of this row counted still count as they did.
+    pub fn counts_like(&self, earlier: &Self) -> bool {
+        self.labels == earlier.labels && self.extent.from <= earlier.extent.from && self.extent.to >= earlier.extent.to
+    }
 }
 
 impl Extent {
@@ -47,6 +55,13 @@ pub fn entries(connection: &Connection, condition: &str, params: impl Params) ->
     rows(connection, &format!("SELECT {COLUMNS} FROM verdicts WHERE {condition}"), params, entry)
 }
 
+/// Each strand comes with its first batch.
+pub fn of_strands(connection: &Connection, strands: &[(Id, i64)]) -> Result<Vec<Entry>> {
+    let Some(oldest) = strands.iter().map(|(_, first_batch)| *first_batch).min() else { return Ok(Vec::new()) };
+    let ids = id_list(strands.iter().map(|(strand, _)| *strand));
+    entries(connection, &format!("first_batch >= ? AND strand IN {IDS}"), params![oldest, ids])
+}
+
 fn entry(row: &duckdb::Row) -> duckdb::Result<Entry> {
     Ok(Entry {
         id: Id(row.get(0)?),
@@ -55,6 +70,8 @@ fn entry(row: &duckdb::Row) -> duckdb::Result<Entry> {
         extent: Extent { places: [id(row, 3)?, id(row, 4)?], from: Time(row.get(5)?), to: Time(row.get(6)?) },
         digest: Id(row.get(7)?),
         outcome: Id(row.get(8)?),
+        labels: row.get(9)?,
+        call_strand: id(row, 10)?,
     })
 }
 
@@ -124,10 +141,17 @@ fn within(connection: &Connection, windows: &Windows) -> Result<Vec<Entry>> {
     )
 }
 
+/// An SQL condition for some rows, with its parameter. Its bounds let DuckDB skip the rest of the history.
+pub fn exactly<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Option<(String, [String; 1])> {
+    let first_batch = entries.clone().map(|entry| entry.first_batch).min()?;
+    let last_seen_at = entries.clone().map(|entry| entry.extent.to.0).min()?;
+    let condition = format!("first_batch >= {first_batch} AND last_seen_at >= {last_seen_at} AND id IN {IDS}");
+    Some((condition, [id_list(entries.map(|entry| entry.id))]))
+}
+
 pub fn facts_of(connection: &Connection, entries: &[Entry]) -> Result<Vec<Facts>> {
-    let Some(earliest) = entries.iter().map(|entry| entry.extent.to).min() else { return Ok(Vec::new()) };
-    let sql = format!("SELECT facts FROM verdicts WHERE last_seen_at >= ? AND id IN {IDS}");
-    let decoded = rows(connection, &sql, params![earliest.0, id_list(entries.iter().map(|entry| entry.id))], |row| {
+    let Some((condition, ids)) = exactly(entries.iter()) else { return Ok(Vec::new()) };
+    let decoded = rows(connection, &format!("SELECT facts FROM verdicts WHERE {condition}"), ids, |row| {
         Ok(postcard::from_bytes(row.get_ref(0)?.as_blob()?))
     })?;
     Ok(decoded.into_iter().collect::<postcard::Result<_>>()?)

@@ -1,6 +1,7 @@
 //! One pass: fold what is new, judge what it touches, then let the fleet's figures have their say.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use coroner_lifecycle::fleet::Fleet;
@@ -8,15 +9,21 @@ use coroner_lifecycle::{Circumstances, Id, Lapse, Text, Time};
 use duckdb::{Connection, Transaction, params};
 use foldhash::HashSet;
 
-use super::ledgers::Ledgers;
+use super::ledgers::{Folded, Ledgers};
 use super::ruling::{Change, judge_around};
-use super::{fleet, neighbourhood};
-use crate::store::{BacklogState, IDS, Result, id_list, observations, runs};
+use super::{fleet, neighbourhood, tallies};
+use crate::store::observations::{self, Strands};
+use crate::store::{IDS, Result, Store, id_list, lock, runs};
 
 /// A pass takes whole batches, up to about this many records, so that its memory is bounded.
 pub const CHUNK: u64 = 100_000;
 const MOST_REVIEWS: usize = 20_000;
+/// Queries count the rest one by one.
+const MOST_UNTALLIED: u64 = 300_000;
 const LEARNING_RESTS: u32 = 12;
+
+/// What the stored verdicts were made with, for each service that has been learned since the start.
+pub type SharedFleet = Arc<Mutex<Arc<Fleet>>>;
 
 pub struct Bench {
     silence: Lapse,
@@ -27,9 +34,13 @@ pub struct Bench {
     unlearned: Option<BTreeSet<Text>>,
     /// When that was, and how long it took.
     learned: (Instant, Duration),
-    ledgers: Ledgers,
+    /// None after a start or a failure.
+    ledgers: Option<Ledgers>,
+    /// How many judged records the tallies lack. After a start, some may.
+    untallied: u64,
     /// Only a first guess: a verdict that leaned on an outdated profile is judged again.
     fleet: Fleet,
+    pub shared_fleet: SharedFleet,
 }
 
 pub struct Passed {
@@ -48,23 +59,34 @@ impl Bench {
             silence,
             gaps,
             next_review: Some(Time(0)),
-            ledgers: Ledgers::default(),
+            ledgers: None,
+            untallied: 1,
+            shared_fleet: SharedFleet::default(),
             fleet: Fleet::new(),
         }
     }
 
-    pub fn pass(&mut self, connection: &mut Connection, backlog: BacklogState, now: Time) -> Result<Passed> {
+    pub fn pass(&mut self, store: &Store, now: Time) -> Result<Passed> {
+        let (backlog, mut connection) = (store.backlog.state(), store.connection()?);
+        let judged = position(&connection)?;
+        // Before the transaction begins, so that it sees all of these.
+        let handed_over = lock(&store.fresh).take(judged);
         let transaction = connection.transaction()?;
         self.stay_alive(&transaction, now)?;
-        let judged = position(&transaction)?;
-        let through = chunk_end(&transaction, judged, backlog)?.max(judged);
-        let (records, mut change) = self.fold(&transaction, judged, through)?;
+        let (through, fresh) = match handed_over {
+            Some(found) => found,
+            None if backlog.committed <= judged => (judged, Strands::default()),
+            None => read_back(&transaction, judged, backlog.committed)?,
+        };
+        let records = fresh.values().map(|observations| observations.len() as u64).sum();
+        let mut change = self.fold(&transaction, fresh, judged)?;
         if self.next_review.is_some_and(|review| review <= now) {
             let most = if backlog.unjudged > 0 { usize::MAX >> 1 } else { MOST_REVIEWS };
             change.seeds.extend(neighbourhood::entries(&transaction, "review_at <= ? LIMIT ?", params![now.0, most])?);
         }
         let sql = "UPDATE progress SET batch = $1, last_export = if($2 > 0, $1, last_export), judged_at = $3";
         transaction.execute(sql, params![through, records, now.0])?;
+        self.untallied += records;
         // Learning scans a service's history, so while data keeps coming it gets only a share of the time.
         let may_learn =
             (records == 0 && backlog.unfiled == 0) || self.learned.0.elapsed() >= self.learned.1 * LEARNING_RESTS;
@@ -72,15 +94,35 @@ impl Bench {
         Ok(Passed { through, records, has_learned: may_learn })
     }
 
-    /// Judges some strands again from what is left of them, after the rest has been deleted in `transaction`.
-    pub fn refold(&mut self, transaction: Transaction, strands: Vec<Id>, now: Time) -> Result<()> {
+    /// Lets `delete` delete observations of some strands, and judges those again from what is left of them.
+    pub fn refold(
+        &mut self,
+        transaction: Transaction,
+        strands: Vec<Id>,
+        delete: impl FnOnce(&Connection) -> Result<usize>,
+        now: Time,
+    ) -> Result<usize> {
         let (ids, judged) = (id_list(strands.iter().copied()), position(&transaction)?);
-        let seeds = neighbourhood::entries(&transaction, &format!("strand IN {IDS}"), [&ids])?;
+        let ledgers = self.ledgers(&transaction)?;
+        let known = ledgers.known(strands.iter().copied());
+        let seeds = neighbourhood::of_strands(&transaction, &known)?;
+        let deleted = tallies::recount(&transaction, known, || delete(&transaction))?;
         let remains =
             observations::load(&transaction, &format!("batch <= ? AND strand IN {IDS}"), params![judged, ids])?;
-        self.ledgers.remove(&strands);
-        let facts = self.ledgers.fold(&transaction, remains, &[], judged)?.facts;
-        self.conclude(transaction, Change { seeds, facts, replaced_strands: strands.into_iter().collect() }, true, now)
+        ledgers.remove(&strands);
+        let facts = ledgers.fold(&transaction, remains, judged)?.facts;
+        self.conclude(
+            transaction,
+            Change { seeds, facts, replaced_strands: strands.into_iter().collect() },
+            true,
+            now,
+        )?;
+        Ok(deleted)
+    }
+
+    fn ledgers(&mut self, connection: &Connection) -> Result<&mut Ledgers> {
+        let ledgers = self.ledgers.take().map_or_else(|| Ledgers::open(connection), Ok)?;
+        Ok(self.ledgers.insert(ledgers))
     }
 
     fn conclude(&mut self, transaction: Transaction, change: Change, may_learn: bool, now: Time) -> Result<()> {
@@ -89,10 +131,14 @@ impl Bench {
         if may_learn {
             self.learn(&transaction, now)?;
         }
+        self.tally(&transaction, MOST_UNTALLIED)?;
         let next_review: Option<i64> =
             transaction.query_row("SELECT min(review_at) FROM verdicts", [], |row| row.get(0))?;
         transaction.commit()?;
         self.next_review = next_review.map(Time);
+        if may_learn {
+            *lock(&self.shared_fleet) = Arc::new(self.fleet.clone());
+        }
         Ok(())
     }
 
@@ -110,13 +156,27 @@ impl Bench {
 
     pub fn forget(&mut self) {
         self.unlearned = None;
-        self.ledgers = Ledgers::default();
+        self.ledgers = None;
         self.has_failed = true;
     }
 
     pub fn rest(&mut self, connection: &Connection, now: Time) -> Result<()> {
-        self.ledgers.evict();
-        self.stay_alive(connection, now).inspect_err(|_| self.has_failed = true)
+        self.ledgers.iter_mut().for_each(Ledgers::evict);
+        let mut tidy = || -> Result<()> {
+            let transaction = connection.unchecked_transaction()?;
+            self.stay_alive(&transaction, now)?;
+            self.tally(&transaction, 1)?;
+            Ok(transaction.commit()?)
+        };
+        tidy().inspect_err(|_| self.has_failed = true)
+    }
+
+    fn tally(&mut self, connection: &Connection, at_least: u64) -> Result<()> {
+        if self.untallied >= at_least {
+            tallies::advance(connection)?;
+            self.untallied = 0;
+        }
+        Ok(())
     }
 
     /// A collector that could not write heard nobody, just like one that was down.
@@ -135,17 +195,16 @@ impl Bench {
         Ok(())
     }
 
-    fn fold(&mut self, connection: &Connection, judged: i64, through: i64) -> Result<(u64, Change)> {
-        if through <= judged {
-            return Ok((0, Change::default()));
-        }
-        let fresh = observations::load(connection, "batch > ? AND batch <= ?", [judged, through])?;
-        let records = fresh.values().map(|observations| observations.len() as u64).sum();
+    fn fold(&mut self, connection: &Connection, fresh: Strands, judged: i64) -> Result<Change> {
+        let ledgers = self.ledgers(connection)?;
         let replaced_strands: HashSet<Id> = fresh.keys().copied().collect();
-        let seeds = neighbourhood::entries(connection, &format!("strand IN {IDS}"), [id_list(fresh.keys().copied())])?;
-        let folded = self.ledgers.fold(connection, fresh, &seeds, judged)?;
-        observations::delete(connection, &folded.repeats)?;
-        Ok((records, Change { seeds, facts: folded.facts, replaced_strands }))
+        let seeds = neighbourhood::of_strands(connection, &ledgers.known(fresh.keys().copied()))?;
+        let Folded { facts, repeats } = ledgers.fold(connection, fresh, judged)?;
+        // A fuller account of a call takes the place of the stored one.
+        let replaced = repeats.iter().filter(|(_, repeat)| repeat.batch <= judged);
+        let replaced = replaced.map(|(strand, repeat)| (*strand, repeat.batch));
+        tallies::recount(connection, replaced, || observations::delete(connection, &repeats))?;
+        Ok(Change { seeds, facts, replaced_strands })
     }
 
     /// Follows a change until no verdict changes any more. Returns the services that it touched.
@@ -165,10 +224,9 @@ pub fn position(connection: &Connection) -> Result<i64> {
     Ok(connection.query_row("SELECT batch FROM progress", [], |row| row.get(0))?)
 }
 
-fn chunk_end(connection: &Connection, judged: i64, backlog: BacklogState) -> Result<i64> {
-    if backlog.unjudged <= CHUNK {
-        return Ok(backlog.committed);
-    }
-    let sql = "SELECT coalesce(max(batch), $2) FROM (SELECT batch FROM observations WHERE batch > $1 AND batch <= $2 LIMIT $3)";
-    Ok(connection.query_row(sql, params![judged, backlog.committed, CHUNK], |row| row.get(0))?)
+/// The next chunk of observations, and the batch that it goes up to.
+fn read_back(connection: &Connection, judged: i64, committed: i64) -> Result<(i64, Strands)> {
+    let sql = "SELECT if(count(*) < $3, $2, max(batch)) FROM (SELECT batch FROM observations WHERE batch > $1 AND batch <= $2 LIMIT $3)";
+    let through = connection.query_row(sql, params![judged, committed, CHUNK], |row| row.get(0))?;
+    Ok((through, observations::load(connection, "batch > ? AND batch <= ?", params![judged, through])?))
 }

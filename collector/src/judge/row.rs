@@ -49,19 +49,26 @@ impl<'a> Row<'a> {
             facts.last_seen_at,
             facts.call_count(),
         ));
+        let origin = &facts.origin;
+        let labels = (
+            (&origin.service, &origin.version, &origin.client, stored.session.is_some()),
+            (stored.call_strand, facts.calls().map(|calls| calls.dialect), facts.shared.then_some(&origin.session_id)),
+        );
         let entry = Entry {
             id: facts.id,
             strand: facts.strand,
             first_batch: stored.first_batch,
             extent: Extent::of(facts),
-            digest: digest(&(&cells, outcome)),
+            digest: digest(&(&cells, outcome, stored.first_batch)),
             outcome,
+            labels: digest(&labels).0 as u32,
+            call_strand: stored.call_strand,
         };
         Self { entry, cells }
     }
 
     pub fn push_to(&self, columns: &mut Columns) {
-        let Entry { id, strand, first_batch, extent, digest, outcome } = self.entry;
+        let Entry { id, strand, first_batch, extent, digest, outcome, labels, .. } = self.entry;
         let [machine, session] = extent.places.map(Cell::id);
         let head = [
             Cell::id(id),
@@ -73,6 +80,7 @@ impl<'a> Row<'a> {
             Cell::time(extent.to),
             Cell::id(digest),
             Cell::id(outcome),
+            Cell::Unsigned(Some(labels.into())),
         ];
         columns.push(&[&head, &self.cells]);
     }

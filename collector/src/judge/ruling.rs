@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use coroner_lifecycle::{Circumstances, Facts, Id, Judged, Text, judge};
-use duckdb::{Connection, params};
+use duckdb::Connection;
 use foldhash::{HashMap, HashSet};
 
 use super::fleet::Digests;
-use super::neighbourhood::{self, Entry, Extent};
+use super::neighbourhood::{self, Entry, Extent, Neighbour};
 use super::row::{Row, Stored};
-use crate::store::{Columns, IDS, Result, id_list};
+use super::tallies;
+use crate::store::{Columns, Result};
 
 /// What to judge again: stored rows, and new facts that take the place of stored rows.
 #[derive(Default)]
@@ -88,13 +89,30 @@ pub fn judge_around(
         services.extend(circumstances.fleet.keys().cloned());
     }
     let outdated: Vec<&Entry> =
-        changed.iter().filter_map(|row| Some(&stored.get(&row.entry.id)?.entry)).chain(vanished).collect();
-    replace(connection, &outdated, &changed)?;
+        changed.iter().filter_map(|row| Some(&stored.get(&row.entry.id)?.entry)).chain(vanished.clone()).collect();
+    tallies::recount(connection, relabelled(&stored, &changed, vanished), || replace(connection, &outdated, &changed))?;
     let spreads = |row: &&Row| match stored.get(&row.entry.id) {
         Some(known) => known.steps == 1 && known.entry.outcome != row.entry.outcome,
         None => false,
     };
     Ok(changed.iter().filter(spreads).map(|row| row.entry).collect())
+}
+
+/// The stored strands whose calls may count differently after a change, each with its first batch.
+fn relabelled<'a>(
+    stored: &'a HashMap<Id, Neighbour>,
+    changed: &'a [Row],
+    vanished: impl Iterator<Item = &'a Entry>,
+) -> HashMap<Id, i64> {
+    let mut strands: HashSet<Id> = vanished.filter_map(|entry| entry.call_strand).collect();
+    for Row { entry, .. } in changed {
+        let earlier = stored.get(&entry.id).map(|known| &known.entry);
+        if !earlier.is_some_and(|earlier| entry.counts_like(earlier)) {
+            strands.extend(entry.call_strand.into_iter().chain(earlier.and_then(|earlier| earlier.call_strand)));
+        }
+    }
+    let entries = stored.values().map(|known| &known.entry);
+    entries.filter(|entry| strands.contains(&entry.strand)).map(|entry| (entry.strand, entry.first_batch)).collect()
 }
 
 /// After a panic in a rule. Only the place that causes it goes without verdicts, and its calls still count.
@@ -126,9 +144,8 @@ fn guests(judged: &[Judged], inputs: &HashMap<Id, Input>) -> Result<Vec<(Judged,
 }
 
 fn replace(connection: &Connection, outdated: &[&Entry], rows: &[Row]) -> Result<()> {
-    if let Some(earliest) = outdated.iter().map(|entry| entry.extent.to).min() {
-        let sql = format!("DELETE FROM verdicts WHERE last_seen_at >= ? AND id IN {IDS}");
-        connection.execute(&sql, params![earliest.0, id_list(outdated.iter().map(|entry| entry.id))])?;
+    if let Some((condition, ids)) = neighbourhood::exactly(outdated.iter().copied()) {
+        connection.execute(&format!("DELETE FROM verdicts WHERE {condition}"), ids)?;
     }
     let mut columns = Columns::default();
     rows.iter().for_each(|row| row.push_to(&mut columns));

@@ -34,7 +34,20 @@ fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u32, Field<'_>), B
     })
 }
 
+#[inline]
 fn next_field<'a>(message: &mut &'a [u8]) -> Option<(u32, Field<'a>)> {
+    // Nearly all are short strings and messages, whose key and length take a byte each.
+    if let [key @ 8..0x80, length @ ..0x80, ref rest @ ..] = **message
+        && key & 7 == WireType::LengthDelimited as u8
+    {
+        let content;
+        (content, *message) = rest.split_at_checked(length.into())?;
+        return Some(((key >> 3).into(), Bytes(content)));
+    }
+    any_field(message)
+}
+
+fn any_field<'a>(message: &mut &'a [u8]) -> Option<(u32, Field<'a>)> {
     let (number, wire_type) = decode_key(message).ok()?;
     let field = match wire_type {
         WireType::Varint => Number(decode_varint(message).ok()?),

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Filter, SessionItem, Snapshot, Stamp};
 use crate::judge::row::finding_bit;
+use crate::judge::tallies::counted_calls;
 use crate::store::{IDS, Result, id_list, rows, text};
 
 const MOST_GROUPS: usize = 8;
@@ -58,8 +59,14 @@ impl Snapshot {
                 .collect();
             groups.push(CopyGroup { service, left_running, lanes });
         }
+        let Some(earliest) = groups.iter().flat_map(|group| &group.lanes).map(|lane| lane.session.started_at.0).min()
+        else {
+            return Ok(groups);
+        };
+        let counted =
+            counted_calls(&format!("began_at >= {}", earliest.0), &format!("id IN {}", IDS.replace('?', "$1")));
         let sql = format!(
-            "SELECT id, began_at FROM counted_calls WHERE id IN {IDS} QUALIFY row_number() OVER (PARTITION BY id ORDER BY began_at DESC) <= {MOST_CALLS_PER_LANE} ORDER BY began_at"
+            "SELECT id, began_at FROM {counted} QUALIFY row_number() OVER (PARTITION BY id ORDER BY began_at DESC) <= {MOST_CALLS_PER_LANE} ORDER BY began_at"
         );
         let ids = id_list(groups.iter().flat_map(|group| &group.lanes).map(|lane| lane.session.id));
         let calls = rows(&self.connection, &sql, [ids], |row| Ok((Id(row.get(0)?), Stamp::read(row, 1)?)))?;

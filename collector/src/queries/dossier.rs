@@ -1,6 +1,6 @@
 //! All that bears on one problem: who has it and who does not, where it clusters, and examples in full.
 
-use coroner_lifecycle::fleet::{Fleet, LimitKind};
+use coroner_lifecycle::fleet::LimitKind;
 use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{Basis, Confidence, FindingCode, Id, Reason, Text};
 use schemars::JsonSchema;
@@ -217,13 +217,7 @@ impl Snapshot {
         );
         let ids = rows(&self.connection, &sql, condition.params(), |row| Ok(Id(row.get(0)?)))?;
         let others = self.items_by_id(&ids)?.into_iter().filter(|item| Some(item.id) != scope.session);
-        let mut fleet = Fleet::new();
-        let detail = |item: SessionItem| {
-            if fleet.is_empty() {
-                fleet = self.fleet_for(&item)?;
-            }
-            self.detail(item, &fleet)
-        };
-        own.into_iter().chain(others).take(EXAMPLES).map(detail).collect()
+        let fleet = self.fleet_for(&scope.filter.service.as_deref().unwrap_or_default().into())?;
+        own.into_iter().chain(others).take(EXAMPLES).map(|item| self.detail(item, &fleet)).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! The filters that apply everywhere, as an SQL condition with bound values.
 
-use coroner_lifecycle::Time;
+use coroner_lifecycle::{Lapse, Text, Time};
 use duckdb::types::Value;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,6 +58,22 @@ impl Filter {
         self.between("began_at", "began_at")
     }
 
+    /// Without the period.
+    pub(super) fn on_labels(&self) -> Condition {
+        Self { from: None, to: None, ..self.clone() }.on_sessions()
+    }
+
+    /// The period in microseconds. An open end is a midnight beyond any time that a record can carry.
+    pub(super) fn bounds(&self) -> (i64, i64) {
+        const NEVER: i64 = Lapse::minutes(24 * 60).0 << 24;
+        (self.from.map_or(-NEVER, |time| time.0), self.to.map_or(NEVER, |time| time.0))
+    }
+
+    /// For the sessions under one host, which may have no name.
+    pub(super) fn under(&self, client: &Option<Text>) -> Self {
+        Self { client: Some(client.as_deref().unwrap_or_default().into()), ..self.clone() }
+    }
+
     pub(super) fn on_last_calls(&self) -> Condition {
         self.between("last_call_at", "last_call_at")
     }
@@ -70,7 +86,8 @@ impl Filter {
         let mut condition = Condition { sql: "true".into(), values: Vec::new() };
         condition.and("service = ?", self.service.clone());
         condition.and("version = ?", self.version.clone());
-        condition.and("client = ?", self.client.clone());
+        let is_unnamed = self.client.as_deref() == Some("");
+        condition.and(if is_unnamed { "coalesce(client, '') = ?" } else { "client = ?" }, self.client.clone());
         condition.and(&format!("{end} >= ?"), self.from.map(|time| time.0));
         condition.and(&format!("{start} < ?"), self.to.map(|time| time.0));
         condition

@@ -8,6 +8,7 @@ use duckdb::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::calls::{Measured, Name};
 use super::{Filter, Snapshot};
 use crate::store::{Result, id, rows, text};
 
@@ -16,6 +17,7 @@ const MOST_SAMPLES: usize = 5000;
 const MOST_SAMPLES_PER_MACHINE: usize = 200;
 /// A tool is close to a limit when one call in a hundred uses this share of it.
 const CLOSE: f64 = 0.5;
+const MOST_NEAR_TOOLS: usize = 10;
 
 #[derive(Serialize, JsonSchema)]
 pub struct HostLimit {
@@ -117,20 +119,21 @@ impl Snapshot {
     }
 
     fn near_tools(&self, filter: &Filter, client: &Option<Text>, limit: &Limit) -> Result<Vec<NearTool>> {
-        let (measure, least) = match limit.kind {
-            LimitKind::Call => ("duration / 1e6", CLOSE * limit.value),
-            LimitKind::ReplySize => ("reply_bytes::DOUBLE", CLOSE * limit.value),
-            LimitKind::Stall => ("reply_bytes::DOUBLE", REPLY_BANDS[1].0 as f64),
+        let least = match limit.kind {
+            LimitKind::Call | LimitKind::ReplySize => CLOSE * limit.value,
+            LimitKind::Stall => REPLY_BANDS[1].0 as f64,
             _ => return Ok(Vec::new()),
         };
-        let mut condition = filter.on_calls();
-        condition.and("coalesce(client, '') = ?", Some(client.as_deref().unwrap_or_default().to_owned()));
-        let sql = format!(
-            "SELECT service, tool, quantile_disc({measure}, 0.99) AS p99 FROM counted_calls WHERE {} GROUP BY 1, 2 HAVING p99 >= {least} ORDER BY p99 DESC, 1, 2 LIMIT 10",
-            condition.sql
-        );
-        rows(&self.connection, &sql, condition.params(), |row| {
-            Ok(NearTool { service: text(row, 0)?.unwrap_or_default(), tool: text(row, 1)?, p99: row.get(2)? })
-        })
+        let filter = filter.under(client);
+        let near = |((service, tool), measured): (Name, Measured)| {
+            let p99 =
+                if limit.kind == LimitKind::Call { measured.duration_ms?.p99 / 1e3 } else { measured.reply_bytes?.p99 };
+            (p99 >= least).then_some(NearTool { service, tool, p99 })
+        };
+        let mut tools: Vec<_> =
+            self.percentiles(&filter, self.calls_and_errors(&filter)?.0)?.into_iter().filter_map(near).collect();
+        tools.sort_by(|a, b| b.p99.total_cmp(&a.p99));
+        tools.truncate(MOST_NEAR_TOOLS);
+        Ok(tools)
     }
 }

@@ -1,5 +1,6 @@
 //! Everything that pages and the API show. Both get a given number from the same query.
 
+mod calls;
 mod cells;
 mod copies;
 mod coverage;
@@ -26,8 +27,10 @@ mod views;
 use std::fmt;
 use std::sync::Arc;
 
+pub use calls::Percentiles;
 use chrono::{DateTime, SecondsFormat, Utc};
 pub use copies::{CopyGroup, Lane};
+use coroner_lifecycle::fleet::Fleet;
 use coroner_lifecycle::{Lapse, Time};
 pub use coverage::{Coverage, Gap};
 pub use dossier::{Affected, Cause, Certainty, Dossier};
@@ -46,21 +49,23 @@ pub use stalls::HostStalls;
 pub use status::{Choices, Status};
 pub use summary::{DeathFree, HostReasons, Summary};
 pub use timeline::TimelineEntry;
-pub use tools::{Percentiles, ToolStats};
+pub use tools::ToolStats;
 pub use trend::{Bucket, EndingsOverTime, PeriodHealth, Trend};
 pub use views::View;
 
-use crate::store::{Lease, Result, Store, outbox};
+use crate::judge::SharedFleet;
+use crate::store::{Lease, Result, Store, lock, outbox};
 
 #[derive(Clone)]
 pub struct Queries {
     store: Arc<Store>,
+    fleet: SharedFleet,
     silence: Lapse,
 }
 
 impl Queries {
-    pub(crate) fn new(store: Arc<Store>, silence: Lapse) -> Self {
-        Self { store, silence }
+    pub(crate) fn new(store: Arc<Store>, fleet: SharedFleet, silence: Lapse) -> Self {
+        Self { store, fleet, silence }
     }
 
     /// Why nothing can be stored at present.
@@ -84,13 +89,15 @@ impl Queries {
         let pending = self.store.backlog.pending();
         let connection = self.store.connection()?;
         connection.execute_batch("BEGIN TRANSACTION READ ONLY")?;
-        Ok(Snapshot { connection, store: Arc::clone(&self.store), pending, silence: self.silence })
+        let fleet = Arc::clone(&lock(&self.fleet));
+        Ok(Snapshot { connection, store: Arc::clone(&self.store), fleet, pending, silence: self.silence })
     }
 }
 
 pub struct Snapshot {
     connection: Lease,
     store: Arc<Store>,
+    fleet: Arc<Fleet>,
     pending: u64,
     silence: Lapse,
 }

@@ -1,5 +1,7 @@
 //! One session with its evidence, which is worked out afresh so that its figures are current.
 
+use std::sync::Arc;
+
 use coroner_lifecycle::fleet::Fleet;
 use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{
@@ -60,19 +62,16 @@ pub struct UsualReply {
 impl Snapshot {
     pub fn session(&self, id: Id) -> Result<Option<SessionDetail>> {
         let Some(item) = self.items_by_id(&[id])?.pop() else { return Ok(None) };
-        let fleet = self.fleet_for(&item)?;
+        let fleet = self.fleet_for(&item.service)?;
         self.detail(item, &fleet).map(Some)
     }
 
-    /// Learning it costs more than all the rest, so it is left out where no verdict nearby leans on it.
-    pub(super) fn fleet_for(&self, item: &SessionItem) -> Result<Fleet> {
-        let sql = "SELECT count(*) > 0 FROM verdicts WHERE (host_digest IS NOT NULL OR outage_digest IS NOT NULL)
-                   AND service = $1 AND (id = $2 OR machine = $3 OR session_id = $4 OR telemetry = 'host')";
-        let place = params![item.service.as_str(), item.id.0, item.machine.map(|id| id.0), item.session_id.as_deref()];
-        if !self.connection.query_row(sql, place, |row| row.get::<_, bool>(0))? {
-            return Ok(Fleet::new());
+    /// Once nothing is pending, the judge has learned each service in which a verdict leans on the fleet.
+    pub(super) fn fleet_for(&self, service: &Text) -> Result<Arc<Fleet>> {
+        if self.pending == 0 || self.fleet.contains_key(service) {
+            return Ok(Arc::clone(&self.fleet));
         }
-        Ok(Fleet::from([(item.service.clone(), fleet::learn(&self.connection, &item.service)?)]))
+        Ok(Arc::new(Fleet::from([(service.clone(), fleet::learn(&self.connection, service)?)])))
     }
 
     pub(super) fn detail(&self, item: SessionItem, fleet: &Fleet) -> Result<SessionDetail> {

@@ -135,16 +135,16 @@ impl Snapshot {
 
     /// With calls that belong to no session, and without those outside the period.
     pub(super) fn calls_and_errors(&self, filter: &Filter) -> Result<(u64, u64)> {
-        let (source, condition) = match (filter.from, filter.to) {
-            (None, None) => (
-                "SELECT coalesce(sum(calls), 0)::UBIGINT, coalesce(sum(errors), 0)::UBIGINT FROM verdicts",
-                filter.on_sessions(),
-            ),
-            _ => ("SELECT count(*), count(*) FILTER (failed) FROM counted_calls", filter.on_calls()),
-        };
-        Ok(self.connection.query_row(&format!("{source} WHERE {}", condition.sql), condition.params(), |row| {
-            Ok((row.get(0)?, row.get(1)?))
-        })?)
+        if filter.from.or(filter.to).is_some() {
+            let errors: Rate = self.calls_by_tool(filter)?.iter().map(|tool| tool.errors).sum();
+            return Ok((errors.total, errors.hits));
+        }
+        let condition = filter.on_labels();
+        let sql = format!(
+            "SELECT coalesce(sum(calls), 0)::UBIGINT, coalesce(sum(errors), 0)::UBIGINT FROM verdicts WHERE {}",
+            condition.sql
+        );
+        Ok(self.connection.query_row(&sql, condition.params(), |row| row.try_into())?)
     }
 }
 

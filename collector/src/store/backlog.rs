@@ -1,7 +1,10 @@
 //! How far the writer is ahead of the filer, and the filer of the judge.
 
 use std::sync::{Condvar, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+/// After this long with nothing received, there is nothing to gain by waiting.
+const QUIET: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Backlog {
@@ -13,6 +16,7 @@ pub struct Backlog {
 pub struct State {
     /// Records in the inbox.
     pub unfiled: u64,
+    received_at: Option<Instant>,
     /// The newest batch in the database.
     pub committed: i64,
     /// Records in the database that no verdict reflects yet.
@@ -49,6 +53,7 @@ impl Backlog {
             self.changed.notify_all();
         }
         state.unfiled += records;
+        state.received_at = Some(Instant::now());
     }
 
     /// After they are `committed`, so that they are never in neither count.
@@ -86,6 +91,16 @@ impl Backlog {
 
     pub fn wait_for_work(&self, at_most: Duration) {
         drop(self.changed.wait_timeout_while(self.lock(), at_most, |state| !state.has_work() && !state.stopping));
+    }
+
+    /// Waits for as long as more keeps coming.
+    pub fn gather(&self, at_most: Duration) {
+        let deadline = Instant::now() + at_most;
+        while let State { received_at: Some(last), stopping: false, .. } = self.state()
+            && let Some(wait) = deadline.min(last + QUIET).checked_duration_since(Instant::now())
+        {
+            self.pause(wait);
+        }
     }
 
     pub fn pause(&self, at_most: Duration) {

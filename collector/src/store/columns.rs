@@ -1,39 +1,14 @@
-//! Rows gathered column by column. DuckDB takes a lock for each single value, and none for a whole column.
+//! Rows that are written and read column by column. DuckDB takes a lock for each single value, and none for a whole column.
 
 use std::sync::Arc;
 
-use coroner_lifecycle::{Id, Lapse, Time};
-use duckdb::Connection;
 use duckdb::arrow::array::{
-    ArrayRef, BinaryBuilder, BooleanBuilder, Int64Builder, RecordBatch, StringBuilder, UInt64Builder,
+    Array, ArrayRef, AsArray, BinaryBuilder, BooleanBuilder, Int64Builder, RecordBatch, StringBuilder, UInt64Builder,
 };
+use duckdb::arrow::datatypes::{DataType, Int64Type, UInt32Type, UInt64Type};
+use duckdb::{Connection, Params};
 
-use serde::{Deserialize, Serialize};
-
-use super::Result;
-
-#[derive(Clone, Copy, Hash, Serialize, Deserialize)]
-pub enum Cell<'a> {
-    Flag(Option<bool>),
-    Int(Option<i64>),
-    Unsigned(Option<u64>),
-    Text(Option<&'a str>),
-    Blob(&'a [u8]),
-}
-
-impl Cell<'_> {
-    pub fn id(value: impl Into<Option<Id>>) -> Self {
-        Self::Unsigned(value.into().map(|id| id.0))
-    }
-
-    pub fn time(value: impl Into<Option<Time>>) -> Self {
-        Self::Int(value.into().map(|time| time.0))
-    }
-
-    pub fn lapse(value: Option<Lapse>) -> Self {
-        Self::Int(value.map(|lapse| lapse.0))
-    }
-}
+use super::{Cell, Result};
 
 enum Column {
     Flags(BooleanBuilder),
@@ -104,5 +79,37 @@ impl Column {
             Self::Texts(mut column) => Arc::new(column.finish()),
             Self::Blobs(mut column) => Arc::new(column.finish()),
         }
+    }
+}
+
+/// For results with many rows.
+pub fn each_row(connection: &Connection, sql: &str, params: impl Params, mut visit: impl FnMut(&[Cell])) -> Result<()> {
+    let mut statement = connection.prepare(sql)?;
+    drop(statement.query_arrow(params)?);
+    while let Some(chunk) = statement.step()? {
+        let width = chunk.num_columns();
+        let mut cells = vec![Cell::Flag(None); width * chunk.len()];
+        for (index, column) in chunk.columns().iter().enumerate() {
+            read(column, cells.iter_mut().skip(index).step_by(width));
+        }
+        cells.chunks(width).for_each(&mut visit);
+    }
+    Ok(())
+}
+
+fn read<'a: 'c, 'c>(column: &'a ArrayRef, cells: impl Iterator<Item = &'c mut Cell<'a>>) {
+    match column.data_type() {
+        DataType::Boolean => cells.zip(column.as_boolean()).for_each(|(cell, value)| *cell = Cell::Flag(value)),
+        DataType::Int64 => {
+            cells.zip(column.as_primitive::<Int64Type>()).for_each(|(cell, value)| *cell = Cell::Int(value))
+        }
+        DataType::UInt32 => cells
+            .zip(column.as_primitive::<UInt32Type>())
+            .for_each(|(cell, value)| *cell = Cell::Unsigned(value.map(u64::from))),
+        DataType::UInt64 => {
+            cells.zip(column.as_primitive::<UInt64Type>()).for_each(|(cell, value)| *cell = Cell::Unsigned(value))
+        }
+        DataType::Utf8 => cells.zip(column.as_string::<i32>()).for_each(|(cell, value)| *cell = Cell::Text(value)),
+        other => unreachable!("no query that is read this way gives {other}"),
     }
 }

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
+use coroner_lifecycle::Id;
 use duckdb::Connection;
 
+use super::fresh::Filing;
 use super::inbox::take_frame;
+use super::observations::Loader;
 use super::parcel::Row;
 use super::{Cell, Columns, Fault, Result, Store, StoreError, lock};
 
@@ -20,7 +23,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 /// What earlier filings wrote.
 pub struct Written {
-    origins: foldhash::HashSet<Option<u64>>,
+    origins: foldhash::HashSet<Option<Id>>,
     skipped_rows: usize,
 }
 
@@ -33,8 +36,13 @@ impl Default for Written {
 pub fn run(store: &Store) {
     while store.backlog.wait_for_unfiled() {
         let began = Instant::now();
-        let is_filed = store.file().inspect_err(|error| store.health.failed(Fault::of(error), error)).is_ok();
-        store.backlog.pause(if is_filed { (RESTS * began.elapsed()).min(LONGEST_REST) } else { RETRY });
+        match store.file() {
+            Ok(()) => store.backlog.gather((RESTS * began.elapsed()).min(LONGEST_REST)),
+            Err(error) => {
+                store.health.failed(Fault::of(&error), error);
+                store.backlog.pause(RETRY);
+            }
+        }
     }
 }
 
@@ -56,7 +64,8 @@ impl Store {
     fn commit(&self, mut frames: &[u8], written: &mut Written) -> Result<()> {
         let mut connection = self.connection()?;
         let transaction = connection.transaction()?;
-        let (mut filed, mut tables) = (position(&transaction)?, Tables::default());
+        let after = position(&transaction)?;
+        let (mut filed, mut tables) = (after, Tables::default());
         while let Some((batch, rows)) = take_frame(&mut frames) {
             // After a crash, or a commit that reported a failure and landed, some are in the database already.
             if batch > filed {
@@ -64,10 +73,11 @@ impl Store {
                 filed = batch;
             }
         }
-        let records = tables.observations.len() as u64;
+        let (records, strands) = (tables.observations.len() as u64, std::mem::take(&mut tables.loader).strands);
         tables.append_to(&transaction, written)?;
         transaction.execute("UPDATE filed SET batch = ?", [filed])?;
         transaction.commit()?;
+        lock(&self.fresh).push(Filing { after, through: filed, records, strands });
         self.backlog.committed(filed, records);
         Ok(())
     }
@@ -77,6 +87,7 @@ impl Store {
 struct Tables<'a> {
     origins: Columns,
     observations: Columns,
+    loader: Loader,
     /// The last batch and the count, by service, whether they were refused, and reason.
     skipped: BTreeMap<(Option<&'a str>, bool, &'a str), (i64, u64)>,
 }
@@ -88,9 +99,16 @@ impl<'a> Tables<'a> {
             let row;
             (row, rows) = postcard::take_from_bytes(rows)?;
             match &row {
-                Row::Origin([Cell::Unsigned(id), ..]) if !written.origins.insert(*id) => {}
-                Row::Origin(cells) => self.origins.push(&[&cells[..1], &batch_cell, &cells[1..]]),
-                Row::Observation(cells) => self.observations.push(&[&batch_cell, cells]),
+                Row::Origin(cells) => {
+                    self.loader.add_origin(cells);
+                    if written.origins.insert(cells[0].as_id()) {
+                        self.origins.push(&[&cells[..1], &batch_cell, &cells[1..]]);
+                    }
+                }
+                Row::Observation(cells) => {
+                    self.loader.add_record(batch, cells);
+                    self.observations.push(&[&batch_cell, cells]);
+                }
                 &Row::Skipped { service, refused, reason, count } => {
                     let total = self.skipped.entry((service, refused, reason)).or_default();
                     *total = (batch, total.1 + count);

@@ -1,9 +1,11 @@
 //! The DuckDB file: opening it safely, writing observations and reading them back.
 
 mod backlog;
+mod cell;
 mod columns;
 pub mod file;
 mod filer;
+mod fresh;
 mod health;
 mod inbox;
 mod migrations;
@@ -20,8 +22,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use backlog::Backlog;
-pub use backlog::State as BacklogState;
-pub use columns::{Cell, Columns};
+
+pub use cell::Cell;
+pub use columns::{Columns, each_row};
 use coroner_lifecycle::Id;
 use duckdb::{AccessMode, Connection};
 pub use filer::Written;
@@ -67,6 +70,7 @@ pub struct Store {
     inbox: Inbox,
     /// Whoever holds this holds the filer back.
     pub written: Mutex<Written>,
+    pub fresh: Mutex<fresh::Fresh>,
     pub backlog: Backlog,
     pub health: Health,
 }
@@ -105,7 +109,7 @@ impl Store {
         _ = fs::remove_dir_all(folder.join(file::SCRATCH));
         let inbox = Inbox::open(&folder, filer::position(&lock(&connection))?, &backlog)?;
         let (instance, written, health) = (Mutex::new(Some(connection)), Mutex::default(), Health::default());
-        let store = Self { folder, cap, instance, inbox, written, backlog, health };
+        let store = Self { folder, cap, instance, inbox, written, fresh: Mutex::default(), backlog, health };
         // A server on a full disk must still start, and the filer will try again.
         _ = store.file();
         Ok(store)
@@ -210,6 +214,12 @@ fn within(cap: Option<u64>, bytes: u64) -> u64 {
 
 /// A subquery that gives the ids in one parameter made by [`id_list`].
 pub const IDS: &str = "(SELECT unnest(string_split(nullif(?, ''), ','))::UBIGINT)";
+
+/// A subquery that gives a column's distinct values. DuckDB takes it for one row, and so looks a large table up in it,
+/// where it would otherwise build a hash table of all the history.
+pub fn few(column: &str, source: &str) -> String {
+    format!("(SELECT unnest(list(DISTINCT {column})) FROM {source})")
+}
 
 /// One text parameter is much cheaper than thousands of literals or parameters.
 pub fn id_list(ids: impl IntoIterator<Item = Id>) -> String {

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use coroner_lifecycle::{
-    Bytes, Dialect, ErrorClass, Event, EventName, Failure, Id, Lapse, Method, Observation, Origin, Request, Text, Time,
+    Bytes, Dialect, ErrorClass, Event, EventName, Failure, Id, Lapse, Method, Observation, Origin, Request, Time,
     Transport, What,
 };
-use duckdb::arrow::array::{Array, AsArray, StructArray};
-use duckdb::arrow::datatypes::{Int64Type, UInt64Type};
-use duckdb::{Connection, Params, params};
+use duckdb::{Connection, ToSql, params};
 
-use super::{Cell, IDS, Result, id, id_list, rows, text};
+use super::{Cell, Result, each_row, few, id_list};
 use crate::read::{Record, Source, details_from_json};
 
 const LIFE: &str = "life";
@@ -67,95 +65,101 @@ pub fn record_row<'a>(source: &Source, record: &'a Record) -> [Cell<'a>; 16] {
 
 pub type Strands = foldhash::HashMap<Id, Vec<Observation>>;
 
+/// Turns rows back into observations. An origin's row must come before those that refer to it.
+#[derive(Default)]
+pub struct Loader {
+    origins: foldhash::HashMap<Id, Arc<Origin>>,
+    pub strands: Strands,
+}
+
+impl Loader {
+    pub fn add_origin(&mut self, row: &[Cell; 16]) {
+        let [
+            id,
+            service,
+            version,
+            client,
+            client_version,
+            instance,
+            session,
+            machine,
+            pids @ ..,
+            created,
+            os,
+            transport,
+            hour,
+            log,
+        ] = *row;
+        let [pid, parent_pid, host_pid] = pids.map(|pid| pid.as_unsigned().map(|pid| pid as u32));
+        let origin = || Origin {
+            service: service.to_text().unwrap_or_default(),
+            version: version.to_text(),
+            client: client.to_text(),
+            client_version: client_version.to_text(),
+            instance_id: instance.to_text(),
+            session_id: session.to_text(),
+            machine: machine.as_id(),
+            pid,
+            parent_pid,
+            host_pid,
+            created: created.to_text(),
+            os: os.to_text(),
+            transport: transport.as_str().and_then(Transport::from_code),
+            anonymous_hour: hour.as_int(),
+            log: log.as_id(),
+        };
+        self.origins.entry(id.as_id().unwrap_or_default()).or_insert_with(|| Arc::new(origin()));
+    }
+
+    pub fn add_record(&mut self, batch: i64, row: &[Cell; 16]) {
+        let [strand, origin, began_at, key, content @ ..] = row;
+        self.strands.entry(strand.as_id().unwrap_or_default()).or_default().push(Observation {
+            at: Time(began_at.as_int().unwrap_or_default()),
+            key: key.as_id().unwrap_or_default(),
+            batch,
+            origin: origin.as_id().and_then(|id| self.origins.get(&id)).cloned().unwrap_or_default(),
+            what: what(content),
+        });
+    }
+}
+
+fn what(content: &[Cell; 12]) -> What {
+    let [kind, dialect, tool, duration, reply, number, failed, error_type, fingerprint, class, text, attributes] =
+        *content;
+    let kind = kind.as_str().unwrap_or_default();
+    if let Some((method, dialect)) = Method::from_code(kind).zip(dialect.as_str().and_then(Dialect::from_code)) {
+        let failure = || Failure {
+            kind: error_type.to_text(),
+            fingerprint: fingerprint.as_id(),
+            class: class.as_str().and_then(ErrorClass::from_code),
+            text: text.to_text(),
+        };
+        return What::Request(Request {
+            dialect,
+            method,
+            tool: tool.to_text(),
+            duration: Lapse(duration.as_int().unwrap_or_default()),
+            reply: reply.as_unsigned().map(Bytes),
+            number: number.as_int(),
+            failure: matches!(failed, Cell::Flag(Some(true))).then(|| Box::new(failure())),
+        });
+    }
+    let event = |name| Event { name, details: details_from_json(attributes.as_str().unwrap_or_default()) };
+    EventName::from_code(kind).map_or(What::Life, |name| What::Event(Box::new(event(name))))
+}
+
 /// The observations that meet an SQL condition, by strand.
-pub fn load(connection: &Connection, condition: &str, params: impl Params) -> Result<Strands> {
-    let mut statement = connection.prepare(&format!("FROM observations WHERE {condition}"))?;
-    drop(statement.query_arrow(params)?);
-    let mut chunks = Vec::new();
-    while let Some(chunk) = statement.step()? {
-        chunks.push(chunk);
-    }
-    let mut wanted = foldhash::HashSet::default();
-    for chunk in &chunks {
-        wanted.extend(chunk.column(2).as_primitive::<UInt64Type>().values().iter().copied().map(Id));
-    }
-    let origins = load_origins(connection, wanted)?;
-    let mut strands = Strands::default();
-    for chunk in chunks {
-        read_chunk(&chunk, &origins, &mut strands);
-    }
-    Ok(strands)
-}
-
-/// Column by column, which is several times faster than asking DuckDB for each value.
-fn read_chunk(chunk: &StructArray, origins: &foldhash::HashMap<Id, Arc<Origin>>, strands: &mut Strands) {
-    let [batch, began_at, duration, number] =
-        [0, 3, 8, 10].map(|index| chunk.column(index).as_primitive::<Int64Type>());
-    let [strand, origin, key, reply, fingerprint] =
-        [1, 2, 4, 9, 13].map(|index| chunk.column(index).as_primitive::<UInt64Type>());
-    let [kind, dialect, tool, error_type, class, error_text, attributes] =
-        [5, 6, 7, 12, 14, 15, 16].map(|index| chunk.column(index).as_string::<i32>());
-    let failed = chunk.column(11).as_boolean();
-    for row in 0..chunk.len() {
-        let text =
-            |column: &duckdb::arrow::array::StringArray| column.is_valid(row).then(|| Text::new(column.value(row)));
-        let what = if let Some((method, dialect)) =
-            Method::from_code(kind.value(row)).zip(Dialect::from_code(dialect.value(row)))
-        {
-            let failure = || Failure {
-                kind: text(error_type),
-                fingerprint: fingerprint.is_valid(row).then(|| Id(fingerprint.value(row))),
-                class: text(class).and_then(|class| ErrorClass::from_code(&class)),
-                text: text(error_text),
-            };
-            What::Request(Request {
-                dialect,
-                method,
-                tool: text(tool),
-                duration: Lapse(duration.value(row)),
-                reply: reply.is_valid(row).then(|| Bytes(reply.value(row))),
-                number: number.is_valid(row).then(|| number.value(row)),
-                failure: failed.value(row).then(|| Box::new(failure())),
-            })
-        } else if let Some(name) = EventName::from_code(kind.value(row)) {
-            What::Event(Box::new(Event { name, details: details_from_json(attributes.value(row)) }))
-        } else {
-            What::Life
-        };
-        let origin = origins.get(&Id(origin.value(row))).cloned().unwrap_or_default();
-        let observation = Observation {
-            at: Time(began_at.value(row)),
-            key: Id(key.value(row)),
-            batch: batch.value(row),
-            origin,
-            what,
-        };
-        strands.entry(Id(strand.value(row))).or_default().push(observation);
-    }
-}
-
-fn load_origins(connection: &Connection, ids: foldhash::HashSet<Id>) -> Result<foldhash::HashMap<Id, Arc<Origin>>> {
-    let found = rows(connection, &format!("FROM origins WHERE id IN {IDS}"), [id_list(ids)], |row| {
-        let origin = Origin {
-            service: text(row, 2)?.unwrap_or_default(),
-            version: text(row, 3)?,
-            client: text(row, 4)?,
-            client_version: text(row, 5)?,
-            instance_id: text(row, 6)?,
-            session_id: text(row, 7)?,
-            machine: id(row, 8)?,
-            pid: row.get(9)?,
-            parent_pid: row.get(10)?,
-            host_pid: row.get(11)?,
-            created: text(row, 12)?,
-            os: text(row, 13)?,
-            transport: text(row, 14)?.and_then(|code| Transport::from_code(&code)),
-            anonymous_hour: row.get(15)?,
-            log: id(row, 16)?,
-        };
-        Ok((Id(row.get(0)?), Arc::new(origin)))
+pub fn load(connection: &Connection, condition: &str, params: &[&dyn ToSql]) -> Result<Strands> {
+    let mut loader = Loader::default();
+    let sql = format!(
+        "SELECT * EXCLUDE (batch) FROM origins WHERE id IN {}",
+        few("origin", &format!("observations WHERE {condition}"))
+    );
+    each_row(connection, &sql, params, |row| loader.add_origin(row.try_into().expect("an origin's columns")))?;
+    each_row(connection, &format!("FROM observations WHERE {condition}"), params, |row| {
+        loader.add_record(row[0].as_int().unwrap_or_default(), row[1..].try_into().expect("an observation's columns"));
     })?;
-    Ok(found.into_iter().collect())
+    Ok(loader.strands)
 }
 
 /// Each repeat comes with its strand.

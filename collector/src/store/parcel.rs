@@ -6,7 +6,7 @@ use super::Cell;
 use super::observations::{origin_row, record_row};
 use crate::read::Export;
 
-/// Stored in postcard's encoding, so variants keep their order here and in [`Cell`]. A row's batch is its frame's.
+/// Stored in postcard's encoding, so variants keep their order. A row's batch is its frame's.
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "one lives at a time, on the stack")]
 pub enum Row<'a> {

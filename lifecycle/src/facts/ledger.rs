@@ -37,6 +37,9 @@ impl Ledger {
             return Err(TooEarly);
         }
         self.seen += observations.len();
+        if self.tail.is_empty() {
+            self.tail = std::mem::take(observations);
+        }
         self.tail.append(observations);
         // A log that stops in mid-call gives that call no duration, and a longer copy of it does.
         self.tail.sort_by_key(|observation| (place(observation), Reverse(observation.until()), observation.batch));
