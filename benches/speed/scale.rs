@@ -56,13 +56,11 @@ pub fn run(calls: u64) {
     let (session, problem) = (id("sessions?death=true"), id("problems?since=1d"));
     let names: Vec<_> =
         PAGES.split(' ').map(String::from).chain(ROUTES.split(' ').map(|route| format!("/api/v1/{route}"))).collect();
-    let time_all = || {
-        names
-            .iter()
-            .map(|name| time(&coroner, &name.replace("SESSION", &session).replace("PROBLEM", &problem)))
-            .collect::<Vec<_>>()
+    let time_all = |query: &str| {
+        let path = |name: &String| name.replace("SESSION", &session).replace("PROBLEM", &problem) + query;
+        names.iter().map(|name| time(&coroner, &path(name))).collect::<Vec<_>>()
     };
-    let at_rest = time_all();
+    let (at_rest, of_a_week) = (time_all(""), time_all("?since=7d"));
 
     let (prepared, empty) = (ingest::batches().prepare(sessions), Coroner::start());
     let [on_empty, on_history] =
@@ -77,14 +75,14 @@ pub fn run(calls: u64) {
     };
     let (under_ingest, batches) = std::thread::scope(|scope| {
         let sender = scope.spawn(|| Protobuf.send(&coroner.http, 2, paced).len());
-        let times = time_all();
+        let times = time_all("");
         is_done.store(true, Ordering::Relaxed);
         (times, sender.join().expect("the sender"))
     });
     let rate = 500.0 * batches as f64 / began.elapsed().as_secs_f64();
     println!("Ingest meanwhile: {rate:.0} spans a second. Peak: {:.0} MB.\n", megabytes(coroner.pid(), "VmHWM"));
-    println!("| Path | At rest, ms | Under ingest, ms |\n|---|--:|--:|");
-    for ((name, rest), busy) in names.iter().zip(at_rest).zip(under_ingest) {
-        println!("| `{name}` | {rest:.0} | {busy:.0} |");
+    println!("| Path | At rest, ms | The last 7 days, ms | Under ingest, ms |\n|---|--:|--:|--:|");
+    for (((name, rest), week), busy) in names.iter().zip(at_rest).zip(of_a_week).zip(under_ingest) {
+        println!("| `{name}` | {rest:.0} | {week:.0} | {busy:.0} |");
     }
 }

@@ -158,37 +158,31 @@ fn a_size_cap_lies_between_the_largest_harmless_reply_and_the_smallest_fatal_one
 }
 
 /// Machines from `first`, each with one session, of which the first `deaths` died.
-fn tallies(stratum: u64, first: u64, machines: u64, deaths: u64) -> Vec<Tally> {
-    (0..machines)
-        .map(|index| Tally {
-            stratum: Id(stratum),
-            machine: Id(first + index),
-            deaths: Rate::new(u64::from(index < deaths), 1),
-        })
-        .collect()
+fn tallies(stratum: u32, first: u32, machines: u32, deaths: u32) -> Vec<Tally> {
+    (0..machines).map(|index| Tally::new(stratum, first + index, Rate::new(u64::from(index < deaths), 1))).collect()
 }
 
 #[test]
 fn a_real_change_is_called_and_a_small_sample_is_not() {
     let (good, bad) = (tallies(1, 0, 100, 4), tallies(1, 1000, 100, 30));
-    assert_eq!([compare(&good, &bad).verdict, compare(&bad, &good).verdict], [Change::Better, Change::Worse]);
-    assert_eq!(format!("{:.2?}", compare(&good, &bad).difference), "Some(-0.26)");
-    assert_eq!(compare(&tallies(1, 0, 4, 0), &bad).verdict, Change::TooEarly);
+    assert_eq!([compare(&good, &[&bad]).verdict, compare(&bad, &[&good]).verdict], [Change::Better, Change::Worse]);
+    assert_eq!(format!("{:.2?}", compare(&good, &[&bad]).difference), "Some(-0.26)");
+    assert_eq!(compare(&tallies(1, 0, 4, 0), &[&bad]).verdict, Change::TooEarly);
 }
 
 #[test]
 fn a_change_in_the_mix_or_in_what_can_be_seen_is_no_change_in_quality() {
     let old = [tallies(1, 0, 900, 9), tallies(2, 1000, 100, 40)].concat();
     let new = [tallies(1, 2000, 100, 1), tallies(2, 3000, 900, 360)].concat();
-    assert_eq!(compare(&new, &old).verdict, Change::TooEarly);
-    assert_eq!(compare(&tallies(3, 0, 500, 200), &old).sessions_compared, 0);
+    assert_eq!(compare(&new, &[&old]).verdict, Change::TooEarly);
+    assert_eq!(compare(&tallies(3, 0, 500, 200), &[&old]).sessions_compared, 0);
 }
 
 #[test]
 fn one_machine_that_dies_all_day_does_not_make_a_release_worse() {
-    let noisy = Tally { stratum: Id(1), machine: Id(999), deaths: Rate::new(400, 400) };
+    let noisy = Tally::new(1, 999, Rate::new(400, 400));
     assert_eq!(
-        compare(&[tallies(1, 0, 100, 2), vec![noisy]].concat(), &tallies(1, 1000, 100, 2)).verdict,
+        compare(&[tallies(1, 0, 100, 2), vec![noisy]].concat(), &[&tallies(1, 1000, 100, 2)]).verdict,
         Change::TooEarly
     );
 }

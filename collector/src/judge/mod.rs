@@ -92,6 +92,7 @@ fn run(store: &Store, bench: &Mutex<Bench>) {
         let outcome = attempt(bench, |bench| bench.pass(store, now()));
         let waited = outcome.and_then(|passed| {
             backlog.judged(passed.through, passed.records, !passed.has_learned);
+            store.checkpoint_if_due()?;
             if backlog.pending() > 0 && backlog.state().unjudged < pass::CHUNK {
                 backlog.gather((2 * began.elapsed()).min(LONGEST_REST));
             }

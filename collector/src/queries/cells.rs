@@ -1,29 +1,45 @@
 //! Ended sessions counted by machine, which is what like-for-like comparisons are made from.
+//!
+//! There is about a cell for each session, so they are read once for all comparisons, and hold only small numbers.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use coroner_lifecycle::stats::{Rate, Tally};
-use coroner_lifecycle::{Id, Reason};
-use duckdb::arrow::array::{Array, AsArray};
-use duckdb::arrow::datatypes::{Int64Type, UInt64Type};
+use coroner_lifecycle::{Reason, Text};
 
-use super::filter::Condition;
-use super::{DeathFree, Snapshot};
-use crate::store::Result;
+use super::{DeathFree, Filter, RATED, Snapshot, code};
+use crate::store::{Result, each_row, rows, text};
 
 /// What a session's telemetry lets the rules see. Lifecycle events show everything that the flags would.
-pub(super) const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
+const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
+
+/// Sessions that no comparison tells apart.
+pub(super) struct Cohort {
+    pub service: Text,
+    pub client: Option<Text>,
+    /// The values of the expressions that were asked for.
+    pub traits: [Option<Text>; 2],
+    pub visibility: u64,
+    is_placed: bool,
+    outcome: Option<Reason>,
+}
+
+pub(super) struct Cells {
+    cohorts: Vec<Cohort>,
+    /// A machine and a cohort for each session, in order. A session on no known machine has one of its own.
+    sessions: Vec<u64>,
+}
 
 /// One machine's sessions in one stratum that ended alike.
 #[derive(Clone, Copy)]
 pub(super) struct Cell {
-    stratum: Id,
-    /// A session on no known machine counts as one of its own.
-    machine: Id,
+    machine: u32,
+    stratum: u32,
+    sessions: u32,
     is_placed: bool,
     /// A cause of death, `unknown`, or none for any other ending.
     outcome: Option<Reason>,
-    sessions: u64,
 }
 
 impl Cell {
@@ -32,63 +48,99 @@ impl Cell {
     }
 }
 
+/// Numbers the distinct keys from 0.
+fn number<K: Hash + Eq>(numbers: &mut foldhash::HashMap<K, u32>, key: K) -> u32 {
+    let next = numbers.len() as u32;
+    *numbers.entry(key).or_insert(next)
+}
+
 impl Snapshot {
-    /// `keys` is two SQL expressions, a group's hash and a stratum's. Each group's cells come in order of machine.
-    pub(super) fn cells(&self, keys: &str, source: &str, condition: &Condition) -> Result<BTreeMap<u64, Vec<Cell>>> {
-        let sql = format!(
-            "SELECT {keys}, coalesce(machine, id), machine IS NOT NULL, CASE WHEN death OR reason = 'unknown' THEN reason END, count(*) {source} GROUP BY ALL"
+    /// `traits` are SQL expressions that give text.
+    pub(super) fn cells(&self, filter: &Filter, [first, second]: [&str; 2]) -> Result<Cells> {
+        let condition = filter.on_sessions();
+        let source = format!("FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED}", condition.sql);
+        let columns = format!(
+            "service, client, {first}, {second}, hash({VISIBILITY}), machine IS NOT NULL, CASE WHEN death OR reason = 'unknown' THEN reason END"
         );
-        // There is about a row for each machine, so they are read column by column.
-        let (mut statement, mut groups) = (self.connection.prepare(&sql)?, BTreeMap::<_, Vec<_>>::new());
-        drop(statement.query_arrow(condition.params())?);
-        while let Some(chunk) = statement.step()? {
-            let [group, stratum, machine] = [0, 1, 2].map(|index| chunk.column(index).as_primitive::<UInt64Type>());
-            let (is_placed, outcome) = (chunk.column(3).as_boolean(), chunk.column(4).as_string::<i32>());
-            for (row, sessions) in chunk.column(5).as_primitive::<Int64Type>().values().iter().enumerate() {
-                groups.entry(group.value(row)).or_default().push(Cell {
-                    stratum: Id(stratum.value(row)),
-                    machine: Id(machine.value(row)),
-                    is_placed: is_placed.value(row),
-                    outcome: outcome.is_valid(row).then(|| outcome.value(row)).and_then(Reason::from_code),
-                    sessions: *sessions as u64,
-                });
-            }
-        }
-        groups.values_mut().for_each(|cells| cells.sort_unstable_by_key(|cell| (cell.machine, cell.stratum)));
-        Ok(groups)
+        let mut numbers = foldhash::HashMap::default();
+        let sql = format!("SELECT hash(*COLUMNS(*)), * FROM (SELECT DISTINCT {columns} {source})");
+        let cohorts = rows(&self.connection, &sql, condition.params(), |row| {
+            numbers.insert(Some(row.get(0)?), numbers.len() as u64);
+            Ok(Cohort {
+                service: text(row, 1)?.unwrap_or_default(),
+                client: text(row, 2)?,
+                traits: [text(row, 3)?, text(row, 4)?],
+                visibility: row.get(5)?,
+                is_placed: row.get(6)?,
+                outcome: code(row, 7, Reason::from_code)?,
+            })
+        })?;
+        let (mut machines, mut sessions) = (Default::default(), Vec::new());
+        let sql = format!("SELECT coalesce(machine, id), hash({columns}) {source}");
+        each_row(&self.connection, &sql, condition.params(), |row| {
+            sessions.push(
+                u64::from(number(&mut machines, row[0].as_id().unwrap_or_default())) << 32
+                    | numbers[&row[1].as_unsigned()],
+            );
+        })?;
+        sessions.sort_unstable();
+        Ok(Cells { cohorts, sessions })
     }
+}
+
+impl Cells {
+    /// `place` gives a cohort's group and stratum, if it has one. Each group's cells come in order of machine and stratum.
+    pub fn groups<'a, G: Hash + Eq, S: Hash + Eq>(
+        &'a self,
+        place: impl Fn(&'a Cohort) -> Option<(G, S)>,
+    ) -> Vec<(G, Vec<Cell>)> {
+        let (mut groups, mut strata) = (Default::default(), Default::default());
+        let mut numbered = |(group, stratum)| (number(&mut groups, group) as usize, number(&mut strata, stratum));
+        let places: Vec<_> = self.cohorts.iter().map(|cohort| place(cohort).map(&mut numbered)).collect();
+        let mut cells = vec![Vec::new(); groups.len()];
+        for alike in self.sessions.chunk_by(|a, b| a == b) {
+            let (machine, cohort) = ((alike[0] >> 32) as u32, alike[0] as u32 as usize);
+            let Some((group, stratum)) = places[cohort] else { continue };
+            let Cohort { is_placed, outcome, .. } = self.cohorts[cohort];
+            cells[group].push(Cell { machine, stratum, sessions: alike.len() as u32, is_placed, outcome });
+        }
+        for own in cells.iter_mut().flat_map(|cells| cells.chunk_by_mut(|a, b| a.machine == b.machine)) {
+            own.sort_unstable_by_key(|cell| cell.stratum);
+        }
+        groups.into_iter().map(|(group, number)| (group, std::mem::take(&mut cells[number as usize]))).collect()
+    }
+}
+
+fn share(cells: &[Cell], is_hit: impl Fn(&Cell) -> bool) -> Rate {
+    cells.iter().map(|cell| Rate::new(u64::from(cell.sessions) * u64::from(is_hit(cell)), cell.sessions.into())).sum()
 }
 
 /// By sessions, and by machines.
 pub(super) fn free_of_deaths(cells: &[Cell]) -> (DeathFree, DeathFree) {
-    let tests: [fn(&Cell) -> bool; 2] = [|cell| cell.cause().is_none(), |cell| cell.outcome.is_none()];
-    let sessions = tests.map(|is_free| {
-        cells.iter().map(|cell| Rate::new(if is_free(cell) { cell.sessions } else { 0 }, cell.sessions)).sum()
-    });
-    let machines = || cells.chunk_by(|a, b| a.machine == b.machine).filter(|own| own[0].is_placed);
-    let machines = tests.map(|is_free| machines().map(|own| Rate::new(own.iter().all(is_free).into(), 1)).sum());
+    let (mut sessions, mut machines) = ([Rate::default(); 2], [Rate::default(); 2]);
+    for own in cells.chunk_by(|a, b| a.machine == b.machine) {
+        let free = [share(own, |cell| cell.cause().is_none()), share(own, |cell| cell.outcome.is_none())];
+        for (bound, free) in free.into_iter().enumerate() {
+            let is_placed = own[0].is_placed;
+            sessions[bound] = sessions[bound] + free;
+            machines[bound] =
+                machines[bound] + Rate::new((is_placed && free.hits == free.total).into(), is_placed.into());
+        }
+    }
     [sessions, machines].map(|[at_most, at_least]| DeathFree { at_most, at_least }).into()
 }
 
-pub(super) fn deaths(groups: &[&[Cell]]) -> BTreeMap<Reason, u64> {
+pub(super) fn deaths(cells: &[Cell]) -> BTreeMap<Reason, u64> {
     let mut deaths = BTreeMap::new();
-    for (cause, sessions) in groups.iter().copied().flatten().filter_map(|cell| Some((cell.cause()?, cell.sessions))) {
-        *deaths.entry(cause).or_default() += sessions;
+    for (cause, sessions) in cells.iter().filter_map(|cell| Some((cell.cause()?, cell.sessions))) {
+        *deaths.entry(cause).or_default() += u64::from(sessions);
     }
     deaths
 }
 
 /// Of one cause, or of any.
-pub(super) fn tallies(groups: &[&[Cell]], cause: Option<Reason>) -> Vec<Tally> {
+pub(super) fn tallies(cells: &[Cell], cause: Option<Reason>) -> Vec<Tally> {
     let died = |cell: &Cell| cell.cause().is_some_and(|own| cause.is_none_or(|cause| cause == own));
-    let tally = |own: &[Cell]| Tally {
-        stratum: own[0].stratum,
-        machine: own[0].machine,
-        deaths: own.iter().map(|cell| Rate::new(if died(cell) { cell.sessions } else { 0 }, cell.sessions)).sum(),
-    };
-    groups
-        .iter()
-        .flat_map(|cells| cells.chunk_by(|a, b| (a.machine, a.stratum) == (b.machine, b.stratum)))
-        .map(tally)
-        .collect()
+    let tally = |own: &[Cell]| Tally::new(own[0].stratum, own[0].machine, share(own, died));
+    cells.chunk_by(|a, b| (a.machine, a.stratum) == (b.machine, b.stratum)).map(tally).collect()
 }

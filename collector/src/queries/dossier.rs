@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::filter::Condition;
 use super::releases::release_order;
-use super::{Filter, HostLimit, Problem, RATED, SessionDetail, SessionItem, Snapshot, Stamp, code};
+use super::{Filter, HostLimit, NOTHING, Problem, RATED, SessionDetail, SessionItem, Snapshot, Stamp, code};
 use crate::judge::row::finding_bit;
 use crate::store::{Result, rows, text};
 
@@ -144,7 +144,7 @@ impl Snapshot {
             service: scope.filter.service.as_deref().unwrap_or_default().into(),
             cause: scope.cause.clone(),
             is_partial: scope.filter.version.is_some() || scope.filter.from.or(scope.filter.to).is_some(),
-            overall: self.affected(scope, None, "NULL::VARCHAR")?.pop().unwrap_or_default(),
+            overall: self.affected(scope, None, NOTHING)?.pop().unwrap_or_default(),
             first_seen_at,
             last_seen_at,
             hosts,

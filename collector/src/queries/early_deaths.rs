@@ -11,7 +11,7 @@ use duckdb::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot, code};
+use super::{Filter, NOTHING, RATED, Snapshot, code};
 use crate::store::{Result, rows, text};
 
 #[derive(Serialize, JsonSchema)]
@@ -95,7 +95,7 @@ pub fn counts_by(
 
 impl Snapshot {
     pub fn early_death_table(&self, filter: &Filter) -> Result<EarlyDeaths> {
-        Ok(EarlyDeaths::of(&counts_by(&self.connection, filter, "NULL::VARCHAR")?.remove(&None).unwrap_or_default()))
+        Ok(EarlyDeaths::of(&counts_by(&self.connection, filter, NOTHING)?.remove(&None).unwrap_or_default()))
     }
 
     pub fn early_deaths(&self, filter: &Filter) -> Result<EarlyDeathReport> {
@@ -106,7 +106,7 @@ impl Snapshot {
             .collect();
         Ok(EarlyDeathReport {
             distribution: self.early_death_table(filter)?,
-            survival_by_age: self.survival_by_age(filter, "NULL::VARCHAR")?.remove(&None).unwrap_or_default(),
+            survival_by_age: self.survival_by_age(filter, NOTHING)?.remove(&None).unwrap_or_default(),
             before_first_call: self.before_first_call(filter)?,
             last_tools,
             last_sizes: self.last_sizes(filter)?,

@@ -152,6 +152,9 @@ impl<'de> Deserialize<'de> for Stamp {
 /// Health checks are left out of every rate.
 const RATED: &str = "reason IS DISTINCT FROM 'health_check'";
 
+/// In the place of a column to group by.
+const NOTHING: &str = "NULL::VARCHAR";
+
 fn code<T>(row: &duckdb::Row, index: usize, from_code: fn(&str) -> Option<T>) -> duckdb::Result<Option<T>> {
     Ok(row.get_ref(index)?.as_str().ok().and_then(from_code))
 }

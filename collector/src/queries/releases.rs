@@ -1,5 +1,6 @@
 //! Releases, hosts and host versions, each compared like for like with its natural baseline.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use coroner_lifecycle::stats::{Difference, compare};
@@ -7,8 +8,8 @@ use coroner_lifecycle::{Reason, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::cells::{Cell, VISIBILITY, deaths, free_of_deaths, tallies};
-use super::{DeathFree, Filter, RATED, Snapshot};
+use super::cells::{Cell, Cells, Cohort, deaths, free_of_deaths, tallies};
+use super::{DeathFree, Filter, NOTHING, Snapshot};
 use crate::store::{Result, rows, text};
 
 const MOST_GROUPS: usize = 1000;
@@ -38,27 +39,19 @@ pub struct GroupHealth {
 }
 
 /// Groups are compared only within one of these: a service and, for host versions, a host.
-type Family = (Text, Option<Text>);
+type Family<'a> = (&'a Text, Option<&'a Text>);
 
-#[derive(PartialEq)]
-enum Baseline {
-    Previous,
-    AllOthers,
+#[derive(Clone, Copy, PartialEq)]
+enum Grouping {
+    Versions,
+    Clients,
+    ClientVersions,
 }
 
 impl Snapshot {
     /// Each service's come together, the highest first.
     pub fn releases(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
-        // A release's baseline is another release, so that filter applies to the result instead.
-        let mut versions = self.compare_by(
-            &Filter { version: None, ..filter.clone() },
-            "NULL::VARCHAR",
-            "version",
-            "client",
-            &Baseline::Previous,
-        )?;
-        versions.retain(|group| filter.version.as_ref().is_none_or(|version| *version == group.name));
-        Ok(versions)
+        self.compared(filter, [Grouping::Versions]).map(|[versions]| versions)
     }
 
     /// By service and version, with how many of their sessions ended. Each service's highest comes first.
@@ -71,85 +64,117 @@ impl Snapshot {
         let mut releases = rows(&self.connection, &sql, condition.params(), |row| {
             Ok((text(row, 0)?.unwrap_or_default(), text(row, 1)?.unwrap_or_default(), row.get(2)?))
         })?;
-        releases
-            .sort_by_cached_key(|(service, version, _)| (service.clone(), std::cmp::Reverse(release_order(version))));
+        releases.sort_by_cached_key(|(service, version, _)| (service.clone(), Reverse(release_order(version))));
         Ok(releases)
     }
 
     pub fn hosts_compared(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
-        let mut clients = self.compare_by(
-            &Filter { client: None, ..filter.clone() },
-            "NULL::VARCHAR",
-            "client",
-            "version",
-            &Baseline::AllOthers,
-        )?;
-        clients.retain(|group| filter.client.as_ref().is_none_or(|client| *client == group.name));
-        Ok(clients)
+        self.compared(filter, [Grouping::Clients]).map(|[clients]| clients)
     }
 
-    pub fn host_releases(&self, filter: &Filter) -> Result<Vec<GroupHealth>> {
-        self.compare_by(filter, "client", "client_version", "version", &Baseline::Previous)
+    /// The server's releases, and its hosts'.
+    pub fn all_releases(&self, filter: &Filter) -> Result<[Vec<GroupHealth>; 2]> {
+        self.compared(filter, [Grouping::Versions, Grouping::ClientVersions])
     }
 
     pub fn comparisons(&self, filter: &Filter) -> Result<Comparisons> {
-        Ok(Comparisons {
-            versions: self.releases(filter)?,
-            clients: self.hosts_compared(filter)?,
-            client_versions: self.host_releases(filter)?,
-        })
+        let [versions, clients, client_versions] =
+            self.compared(filter, [Grouping::Versions, Grouping::Clients, Grouping::ClientVersions])?;
+        Ok(Comparisons { versions, clients, client_versions })
     }
 
-    /// `family`, `name` and `stratum` are SQL expressions.
-    fn compare_by(
-        &self,
-        filter: &Filter,
-        family: &str,
-        name: &str,
-        stratum: &str,
-        baseline: &Baseline,
-    ) -> Result<Vec<GroupHealth>> {
-        let condition = filter.on_sessions();
-        let source =
-            format!("FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED} AND {name} IS NOT NULL", condition.sql);
-        let key = format!("hash(service, {family}, {name})");
-        let cells = self.cells(&format!("{key}, hash({stratum}, {VISIBILITY})"), &source, &condition)?;
-        let sql = format!(
-            "SELECT service, {family}, {name}, {key} {source} GROUP BY 1, 2, 3 ORDER BY count(*) DESC, 1, 2, 3 LIMIT {MOST_GROUPS}"
-        );
-        let mut groups = rows(&self.connection, &sql, condition.params(), |row| {
-            let family: Family = (text(row, 0)?.unwrap_or_default(), text(row, 1)?);
-            Ok(((family, text(row, 2)?.unwrap_or_default()), &cells[&row.get(3)?][..]))
-        })?;
-        groups.sort_by_cached_key(|((family, name), _)| (family.clone(), std::cmp::Reverse(release_order(name))));
-        let health = |(index, (key, own)): (usize, &((Family, Text), &[Cell]))| {
-            let family =
-                groups.iter().enumerate().filter(|(other, ((family, _), _))| *other != index && *family == key.0);
-            let others: Vec<_> = family
-                .filter(|(other, _)| *baseline == Baseline::AllOthers || *other == index + 1)
-                .map(|(_, group)| group)
-                .collect();
-            let theirs: Vec<&[Cell]> = others.iter().map(|(_, cells)| *cells).collect();
-            let against = |cause| compare(&tallies(&[own], cause), &tallies(&theirs, cause));
-            let causes: BTreeSet<Reason> =
-                deaths(&[own]).into_keys().chain(deaths(&theirs).into_keys()).filter(|_| !others.is_empty()).collect();
-            let (sessions_free_of_deaths, machines_free_of_deaths) = free_of_deaths(own);
+    fn compared<const N: usize>(&self, filter: &Filter, groupings: [Grouping; N]) -> Result<[Vec<GroupHealth>; N]> {
+        // A release's baseline is another release, and a host's another host, so those filters apply later.
+        let wider = Filter {
+            version: filter.version.clone().filter(|_| !groupings.contains(&Grouping::Versions)),
+            client: filter.client.clone().filter(|_| !groupings.contains(&Grouping::Clients)),
+            ..filter.clone()
+        };
+        let client_version = if groupings.contains(&Grouping::ClientVersions) { "client_version" } else { NOTHING };
+        let cells = &self.cells(&wider, ["version", client_version])?;
+        Ok(std::thread::scope(|scope| {
+            let threads = groupings.map(|grouping| scope.spawn(move || grouping.compare(cells, filter)));
+            threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        }))
+    }
+}
+
+impl Grouping {
+    /// The largest groups, by family and with the highest release first.
+    fn groups<'a>(self, cells: &'a Cells, filter: &Filter) -> Vec<((Family<'a>, &'a Text), Vec<Cell>)> {
+        let mut groups =
+            cells.groups(|Cohort { service, client, traits: [version, client_version], visibility, .. }| {
+                let (is_version, is_client) = (allows(&filter.version, version), allows(&filter.client, client));
+                let (host, name, stratum, is_wanted) = match self {
+                    Self::Versions => (None, version, client, is_client),
+                    Self::Clients => (None, client, version, is_version),
+                    Self::ClientVersions => (client.as_ref(), client_version, version, is_version && is_client),
+                };
+                Some((((service, host), name.as_ref().filter(|_| is_wanted)?), (stratum, visibility)))
+            });
+        if groups.len() > MOST_GROUPS {
+            groups.sort_by_key(|(key, cells)| (Reverse(cells.len()), *key));
+            groups.truncate(MOST_GROUPS);
+        }
+        groups.sort_by_cached_key(|((family, name), _)| (*family, Reverse(release_order(name))));
+        groups
+    }
+
+    fn compare(self, cells: &Cells, filter: &Filter) -> Vec<GroupHealth> {
+        let groups = self.groups(cells, filter);
+        let mut all: Vec<_> = groups.chunk_by(|a, b| a.0.0 == b.0.0).flat_map(|family| self.within(family)).collect();
+        match self {
+            Self::Versions => all.retain(|group| allows(&filter.version, &Some(group.name.clone()))),
+            Self::Clients => all.retain(|group| allows(&filter.client, &Some(group.name.clone()))),
+            Self::ClientVersions => {}
+        }
+        all
+    }
+
+    fn within(self, family: &[((Family, &Text), Vec<Cell>)]) -> Vec<GroupHealth> {
+        let baseline = |own: usize| {
+            (0..family.len()).filter(move |other| if self == Self::Clients { *other != own } else { *other == own + 1 })
+        };
+        let health = |(index, (((service, client), name), cells)): (usize, &((Family, &Text), Vec<Cell>))| {
+            let (sessions_free_of_deaths, machines_free_of_deaths) = free_of_deaths(cells);
+            let named =
+                |other: usize| if self == Self::Clients { "other hosts".into() } else { family[other].0.1.clone() };
             GroupHealth {
-                service: key.0.0.clone(),
-                client: key.0.1.clone(),
-                name: key.1.clone(),
+                service: Text::clone(service),
+                client: client.cloned(),
+                name: Text::clone(name),
                 sessions_free_of_deaths,
                 machines_free_of_deaths,
-                deaths: deaths(&[own]),
-                compared_with: others.first().map(|((_, name), _)| {
-                    if *baseline == Baseline::Previous { name.clone() } else { "other hosts".into() }
-                }),
-                overall: others.first().map(|_| against(None)),
-                causes: causes.into_iter().map(|cause| (cause, against(Some(cause)))).collect(),
+                deaths: deaths(cells),
+                compared_with: baseline(index).next().map(named),
+                overall: None,
+                causes: BTreeMap::new(),
             }
         };
-        Ok(groups.iter().enumerate().map(health).collect())
+        let mut groups: Vec<_> = family.iter().enumerate().map(health).collect();
+        let causes: BTreeSet<_> =
+            groups.iter().flat_map(|group| group.deaths.keys().copied().map(Some)).chain([None]).collect();
+        for cause in causes {
+            let tallies: Vec<_> = family.iter().map(|(_, cells)| tallies(cells, cause)).collect();
+            for own in 0..groups.len() {
+                let theirs: Vec<_> = baseline(own).map(|other| &tallies[other][..]).collect();
+                let occurs = |cause| baseline(own).chain([own]).any(|group| groups[group].deaths.contains_key(&cause));
+                match cause {
+                    _ if theirs.is_empty() => {}
+                    None => groups[own].overall = Some(compare(&tallies[own], &theirs)),
+                    Some(cause) if occurs(cause) => {
+                        _ = groups[own].causes.insert(cause, compare(&tallies[own], &theirs))
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        groups
     }
+}
+
+fn allows(wanted: &Option<String>, value: &Option<Text>) -> bool {
+    wanted.is_none() || wanted.as_deref() == value.as_deref()
 }
 
 /// By number, with a pre-release before its release. Senders' clocks are too often wrong to order by.

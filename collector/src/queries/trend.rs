@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use coroner_lifecycle::stats::{Difference, Tally, compare};
+use coroner_lifecycle::stats::{Difference, compare};
 use coroner_lifecycle::{Lapse, Reason, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::cells::{VISIBILITY, free_of_deaths, tallies};
-use super::{DeathFree, Filter, RATED, Snapshot, Stamp, code};
+use super::cells::{free_of_deaths, tallies};
+use super::{DeathFree, Filter, NOTHING, RATED, Snapshot, Stamp, code};
 use crate::store::{Result, rows};
 
 const HOUR: Lapse = Lapse::minutes(60);
@@ -64,24 +64,22 @@ impl Snapshot {
                 (to - PERIODS.into_iter().map(|hours| HOUR * hours).find(fits).unwrap_or(HOUR), to)
             }
         };
-        let (current, ours) = self.period(filter, from, to)?;
-        let (previous, theirs) = self.period(filter, from - (to - from), from)?;
-        Ok(Trend { current, previous, change: compare(&ours, &theirs) })
-    }
-
-    fn period(&self, filter: &Filter, from: Time, to: Time) -> Result<(PeriodHealth, Vec<Tally>)> {
-        let condition = filter.during(Some(from), Some(to)).on_sessions();
-        let source = format!("FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED}", condition.sql);
-        let cells = self
-            .cells(&format!("0::UBIGINT, hash(service, client, {VISIBILITY})"), &source, &condition)?
-            .remove(&0)
-            .unwrap_or_default();
-        let ((sessions_free_of_deaths, machines_free_of_deaths), tallies) =
-            (free_of_deaths(&cells), tallies(&[&cells], None));
-        Ok((
-            PeriodHealth { from: Stamp(from), to: Stamp(to), sessions_free_of_deaths, machines_free_of_deaths },
-            tallies,
-        ))
+        let periods = [(from, to), (from - (to - from), from)];
+        let is_current = format!("CASE WHEN last_seen_at >= {} THEN '' END", from.0);
+        let cells = self.cells(&filter.during(Some(periods[1].0), Some(to)), [&is_current, NOTHING])?;
+        let groups = cells.groups(|cohort| {
+            Some((usize::from(cohort.traits[0].is_none()), (&cohort.service, &cohort.client, cohort.visibility)))
+        });
+        let [(current, ours), (previous, theirs)] = std::array::from_fn(|index| {
+            let cells = groups.iter().find(|(period, _)| *period == index).map_or(&[][..], |(_, cells)| cells);
+            let ((from, to), (sessions_free_of_deaths, machines_free_of_deaths)) =
+                (periods[index], free_of_deaths(cells));
+            (
+                PeriodHealth { from: Stamp(from), to: Stamp(to), sessions_free_of_deaths, machines_free_of_deaths },
+                tallies(cells, None),
+            )
+        });
+        Ok(Trend { current, previous, change: compare(&ours, &[&theirs]) })
     }
 
     /// The first and the last ending whose time can be believed.

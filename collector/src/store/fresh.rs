@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::observations::Strands;
 
 /// In records. The database has them all, so the oldest can be dropped.
-const MOST_HELD: u64 = 150_000;
+const MOST_HELD: u64 = 130_000;
 
 #[derive(Default)]
 pub struct Fresh(VecDeque<Filing>);

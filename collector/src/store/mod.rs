@@ -34,7 +34,9 @@ pub use parcel::Parcel;
 pub use writer::{NotStored, Queue, Writer};
 
 pub const DATABASE_FILE: &str = "coroner.duckdb";
-const LARGEST_LOG: u64 = 48 << 20;
+const LOG_FILE: &str = "coroner.duckdb.wal";
+/// What the log holds is in memory too, and not compressed.
+const LARGEST_LOG: u64 = 32 << 20;
 const LARGEST_SPILL: u64 = 4 << 30;
 /// New work waits this long at most for a reopening that a long query holds up.
 const LONGEST_LEASE: Duration = Duration::from_secs(15);
@@ -178,7 +180,7 @@ impl Store {
 
     /// Of the database, its log and the inbox.
     pub fn size(&self) -> u64 {
-        let database = ["", ".wal"].map(|suffix| self.folder.join(format!("{DATABASE_FILE}{suffix}")));
+        let database = [DATABASE_FILE, LOG_FILE].map(|name| self.folder.join(name));
         database.iter().chain(&Inbox::paths(&self.folder)).flat_map(fs::metadata).map(|file| file.len()).sum()
     }
 
@@ -194,6 +196,12 @@ impl Store {
         let stored: Vec<u8> =
             connection.query_row("SELECT value FROM secrets WHERE name = 'machine'", [], |row| row.get(0))?;
         Ok(stored.try_into().unwrap_or(fresh))
+    }
+
+    /// DuckDB puts a checkpoint off while anyone else is writing, which under load is always.
+    pub fn checkpoint_if_due(&self) -> Result<()> {
+        let log = fs::metadata(self.folder.join(LOG_FILE));
+        if log.is_ok_and(|log| log.len() > within(self.cap, LARGEST_LOG)) { self.checkpoint() } else { Ok(()) }
     }
 
     /// A plain one fails while anyone is writing, and a forced one waits for them.

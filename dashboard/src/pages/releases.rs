@@ -12,13 +12,14 @@ use crate::params::code_list;
 use crate::words;
 
 pub fn page(view: &View) -> Result<Markup, Failure> {
+    let [versions, host_versions] = view.data.all_releases(view.filter)?;
     Ok(html! {
         p.lead { "Each release is compared with the one before it, only under the same hosts and at the same level of telemetry. \
                   So a change in who uses it, or in how much it reports, is not taken for a change in quality." }
         (heading(view, "Your releases", "comparisons", &[("table", "versions")]))
-        (groups(view, "Version", "version", &view.data.releases(view.filter)?))
+        (groups(view, "Version", "version", &versions))
         (heading(view, "The hosts' releases", "comparisons", &[("table", "client_versions")]))
-        (groups(view, "Host version", "client_version", &view.data.host_releases(view.filter)?))
+        (groups(view, "Host version", "client_version", &host_versions))
     })
 }
 

@@ -4,25 +4,23 @@
 //! are pooled with Mantel-Haenszel weights. The variance is taken over machines, not sessions, so
 //! one machine that dies all day counts as one.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Rate, Z};
-use crate::Id;
 
 /// One in a hundred, two-sided. A release is looked at many times, so 5% would often mislead.
 const DECISIVE: f64 = 2.576;
 /// A machine with more sessions than this weighs as if it had this many.
 const MOST_SESSIONS_PER_MACHINE: u64 = 5;
 
-/// One machine's ended sessions in one group and stratum.
+/// One machine's ended sessions in one group and stratum. Machines and strata are numbered from 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Tally {
-    pub stratum: Id,
-    pub machine: Id,
-    pub deaths: Rate,
+    stratum: u32,
+    machine: u32,
+    sessions: u64,
+    weighted: Weighted,
 }
 
 crate::codes! {
@@ -45,49 +43,56 @@ pub struct Difference {
 }
 
 /// Sessions and deaths on one side of a stratum, with each machine's weight capped.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Weighted {
     sessions: f64,
     deaths: f64,
 }
 
 impl Tally {
-    fn weighted(&self) -> Weighted {
-        let sessions = self.deaths.total.min(MOST_SESSIONS_PER_MACHINE) as f64;
-        Weighted { sessions, deaths: sessions * self.deaths.share().unwrap_or_default() }
+    pub fn new(stratum: u32, machine: u32, deaths: Rate) -> Self {
+        let sessions = deaths.total.min(MOST_SESSIONS_PER_MACHINE) as f64;
+        let weighted = Weighted { sessions, deaths: sessions * deaths.share().unwrap_or_default() };
+        Self { stratum, machine, sessions: deaths.total, weighted }
     }
 }
 
-pub fn compare(group: &[Tally], baseline: &[Tally]) -> Difference {
-    let sides = || group.iter().map(|tally| (0, tally)).chain(baseline.iter().map(|tally| (1, tally)));
-    let mut strata: BTreeMap<Id, [Weighted; 2]> = BTreeMap::new();
-    for (side, tally) in sides() {
-        let sum = &mut strata.entry(tally.stratum).or_default()[side];
-        sum.sessions += tally.weighted().sessions;
-        sum.deaths += tally.weighted().deaths;
-    }
-    strata.retain(|_, both| both.iter().all(|side| side.sessions > 0.0));
-    let shared = || sides().filter_map(|(side, tally)| Some((side, tally, strata.get(&tally.stratum)?)));
-    let sessions_compared = shared().map(|(_, tally, _)| tally.deaths.total).sum();
-    if strata.is_empty() {
-        return Difference { verdict: Change::TooEarly, difference: None, low: None, high: None, sessions_compared };
+/// The baseline may be several groups.
+pub fn compare(group: &[Tally], baseline: &[&[Tally]]) -> Difference {
+    let lists = || std::iter::once((0, group)).chain(baseline.iter().map(|tallies| (1, *tallies)));
+    let sides = || lists().flat_map(|(side, tallies)| tallies.iter().map(move |tally| (side, tally)));
+    let (mut strata, mut machines) = (Vec::<[Weighted; 2]>::new(), 0);
+    sides().for_each(|(side, tally)| {
+        strata.resize(strata.len().max(tally.stratum as usize + 1), Default::default());
+        machines = machines.max(tally.machine as usize + 1);
+        let sum = &mut strata[tally.stratum as usize][side];
+        sum.sessions += tally.weighted.sessions;
+        sum.deaths += tally.weighted.deaths;
+    });
+    let weight =
+        |[ours, theirs]: &[Weighted; 2]| ours.sessions * theirs.sessions / (ours.sessions + theirs.sessions).max(1.0);
+    let total_weight: f64 = strata.iter().map(weight).sum();
+    if total_weight == 0.0 {
+        return Difference { verdict: Change::TooEarly, difference: None, low: None, high: None, sessions_compared: 0 };
     }
 
-    let weight = |[ours, theirs]: &[Weighted; 2]| ours.sessions * theirs.sessions / (ours.sessions + theirs.sessions);
-    let total_weight: f64 = strata.values().map(weight).sum();
     // Each machine's part in the difference, measured from the rate that both sides would share.
-    let mut parts: Vec<(Id, f64)> = Vec::new();
-    for (side, tally, both) in shared() {
-        let common_rate = (both[0].deaths + both[1].deaths) / (both[0].sessions + both[1].sessions);
-        let excess = tally.weighted().deaths - tally.weighted().sessions * common_rate;
-        let part = excess / both[side].sessions * weight(both) / total_weight;
-        parts.push((tally.machine, if side == 0 { part } else { -part }));
-    }
-    // Quick where each side comes in order of machine.
-    parts.sort_by_key(|(machine, _)| *machine);
-    let parts = || parts.chunk_by(|a, b| a.0 == b.0).map(|own| own.iter().map(|(_, part)| part).sum::<f64>());
-    let difference: f64 = parts().sum();
-    let error = parts().map(|part| part * part).sum::<f64>().sqrt();
+    let rate_and_scales = |both @ [ours, theirs]: &[Weighted; 2]| {
+        let share = Some(weight(both) / total_weight).filter(|share| *share > 0.0)?;
+        let common_rate = (ours.deaths + theirs.deaths) / (ours.sessions + theirs.sessions);
+        Some((common_rate, [share / ours.sessions, -share / theirs.sessions]))
+    };
+    let shared: Vec<_> = strata.iter().map(rate_and_scales).collect();
+    let (mut parts, mut sessions_compared) = (vec![0.0; machines], 0);
+    sides().for_each(|(side, tally)| {
+        if let Some((common_rate, scales)) = &shared[tally.stratum as usize] {
+            parts[tally.machine as usize] +=
+                (tally.weighted.deaths - tally.weighted.sessions * common_rate) * scales[side];
+            sessions_compared += tally.sessions;
+        }
+    });
+    let difference: f64 = parts.iter().sum();
+    let error = parts.iter().map(|part| part * part).sum::<f64>().sqrt();
     let verdict = match difference {
         _ if difference.abs() <= DECISIVE * error + f64::EPSILON => Change::TooEarly,
         ..0.0 => Change::Better,
