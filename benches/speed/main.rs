@@ -1,5 +1,7 @@
 //! `make bench`: the real binary under load, on loopback. PARTS chooses among ingest, shapes and scale.
 
+#[path = "../../tests/e2e/support/bombs.rs"]
+mod bombs;
 // The harness has more than this needs.
 #[allow(dead_code)]
 #[path = "../../tests/e2e/support/coroner.rs"]

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::bombs;
 use crate::harness::Coroner;
 use crate::ingest::Load;
 use crate::load::{self, Session, now};
@@ -30,11 +31,18 @@ const SHAPES: [Load; 3] = [
         request: |index| load::request([Session::new(index, 0, *START - 7200.0 + 0.06 * index as f64, 1)].into_iter()),
     },
     Load {
-        name: "100,000 sessions open at once",
+        name: "100,000 sessions open at once, with 10 calls and then 3 heartbeats each",
         protocol: Protobuf,
         connections: 4,
-        requests: 4000,
-        request: load::batch,
+        requests: 8000,
+        request: |index| {
+            let (round, first) = (index / 2000, index % 2000 * 50);
+            let (calls, heartbeats) = if round == 0 { (10, 0..0) } else { (0, round..round + 1) };
+            load::request((first..first + 50).map(|number| Session {
+                heartbeats: heartbeats.clone(),
+                ..Session::new(number, number, *START - 120.0, calls)
+            }))
+        },
     },
 ];
 
@@ -49,7 +57,7 @@ pub fn run() {
         let millis = 1e3 * one_more.spans as f64 / last.run(&coroner, &one_more, prepared.calls)[0];
         println!("| {name} | {:.1} | {millis:.0} | {peak:.0} |", prepared.spans as f64 / rate);
     }
-    bombs();
+    refuse_bombs();
     let coroner = Coroner::start();
     std::thread::sleep(Duration::from_secs(2));
     let before = cpu_seconds(coroner.pid());
@@ -61,15 +69,8 @@ pub fn run() {
     );
 }
 
-fn bombs() {
-    let prefixed = |tag: u8, content: &[u8]| {
-        let mut field = vec![tag];
-        prost::encoding::encode_varint(content.len() as u64, &mut field);
-        [&field, content].concat()
-    };
-    let pack = |plain: &[u8]| zstd::encode_all(plain, 1).expect("it is in memory");
-    let spans = prefixed(0x0a, &prefixed(0x12, &[0x12, 0].repeat(20_000_000)));
-    for (name, body) in [("1 GB", pack(&[0; 1 << 20]).repeat(1024)), ("20 million empty spans", pack(&spans))] {
+fn refuse_bombs() {
+    for (name, body) in [("1 GB", bombs::gigabyte()), ("20 million empty spans", bombs::twenty_million_spans())] {
         let (coroner, began) = (Coroner::start(), Instant::now());
         let status = coroner
             .post("/v1/traces", &[("content-type", "application/x-protobuf"), ("content-encoding", "zstd")], body)

@@ -92,10 +92,10 @@ impl Upkeep {
             return Ok(());
         }
         if !*awaits_space && (self.in_use()? > FULL * cap || on_disk() > OVERGROWN * cap) {
-            self.store.checkpoint()?;
+            self.store.vacuum()?;
             self.delete_oldest(1.0 - AFTER_DELETING * cap / self.in_use()?)?;
             *awaits_space = true;
-            self.store.checkpoint()?;
+            self.store.vacuum()?;
         }
         if on_disk() > OVERGROWN * cap || self.in_use()? > FULL * cap {
             self.store.compact()?;

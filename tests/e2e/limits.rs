@@ -24,18 +24,10 @@ fn deferred(coroner: &Coroner, phrase: &str) -> bool {
     coroner.get("status")["deferred"].to_string().contains(phrase) && coroner.fetch("/setup").text().contains(phrase)
 }
 
-fn length_prefixed(tag: u8, content: &[u8]) -> Vec<u8> {
-    let mut field = vec![tag];
-    prost::encoding::encode_varint(content.len() as u64, &mut field);
-    [&field, content].concat()
-}
-
 #[test]
 fn a_small_body_that_inflates_to_a_gigabyte_or_20_million_spans_is_refused() {
     let coroner = Coroner::start();
-    let gigabyte = zstd::encode_all(&[0; 1 << 20][..], 1).unwrap().repeat(1024);
-    let spans =
-        zstd::encode_all(&length_prefixed(0x0a, &length_prefixed(0x12, &[0x12, 0].repeat(20_000_000)))[..], 1).unwrap();
+    let (gigabyte, spans) = (bombs::gigabyte(), bombs::twenty_million_spans());
     for (body, phrase) in [(gigabyte, "larger than 64"), (spans, "more than 1000000 records")] {
         let reply = coroner.post("/v1/traces", &[PROTOBUF, ("content-encoding", "zstd")], body);
         assert!(reply.status == 413 && reply.text().contains(phrase), "{}", reply.text());

@@ -18,6 +18,7 @@ mod reports;
 mod sdks;
 mod store;
 mod support;
+mod tallies;
 mod witness_delivery;
 mod witness_endings;
 mod witness_findings;

@@ -123,6 +123,7 @@ fn with_no_usable_disk_the_ending_still_arrives() {
 #[test]
 fn the_standard_variables_for_headers_tls_and_the_resource_are_honoured() {
     let coroner = Coroner::start();
+    make_certificate(coroner.folder.path());
     let gateway = Host::run(coroner.peer(PYTHON).arg("tls_gateway.py").arg(coroner.folder.path()));
     let file = |name| coroner.folder.path().join(name).display().to_string();
     let settings = [

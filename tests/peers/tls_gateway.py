@@ -1,17 +1,13 @@
-"""A TLS front for the collector that wants a client certificate and a key: tls_gateway.py FOLDER"""
+"""A TLS front for the collector that wants a client certificate and a key: tls_gateway.py FOLDER_WITH_A_CERTIFICATE"""
 
 import os
 import ssl
-import subprocess
 import sys
 import threading
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 certificate, key = (os.path.join(sys.argv[1], name) for name in ("certificate.pem", "key.pem"))
-subject = "-subj /CN=gateway -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE".split()
-request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject]
-subprocess.run(request, check=True, capture_output=True)
 
 WANTED = {"Authorization": "Bearer key", "Content-Encoding": "gzip", "Content-Type": "application/json"}
 

@@ -1,9 +1,11 @@
--- Each call once, with the columns of the row that counts it. `chosen_calls` and `chosen_verdicts` are given.
-SELECT v.*, c.* EXCLUDE (call_strand, call_dialect)
-FROM chosen_calls c JOIN chosen_verdicts v USING (call_strand, call_dialect)
-WHERE NOT v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at
+-- Each call once, with the columns of the row that counts it. It follows `chosen_calls` and `chosen_verdicts` in a WITH.
+candidates AS NOT MATERIALIZED (
+    SELECT v.*, c.* EXCLUDE (call_strand, call_dialect), v.shared AND v.id <> v.strand AS is_one_of_many
+    FROM chosen_calls c JOIN chosen_verdicts v USING (call_strand, call_dialect)
+    WHERE c.began_at BETWEEN v.first_call_at AND v.last_call_at),
+-- Where one process serves many sessions, only a call's origin says whose it is.
+contested AS MATERIALIZED (FROM candidates WHERE is_one_of_many)
+FROM candidates WHERE NOT is_one_of_many
 UNION ALL
-SELECT v.*, c.* EXCLUDE (call_strand, call_dialect)
-FROM chosen_calls c JOIN chosen_verdicts v USING (call_strand, call_dialect)
-    SEMI JOIN origins o ON o.id = c.origin AND o.session_id IS NOT DISTINCT FROM v.session_id
-WHERE v.shared AND c.began_at BETWEEN v.first_call_at AND v.last_call_at
+FROM contested c SEMI JOIN (FROM origins WHERE id IN (SELECT unnest(list(DISTINCT origin)) FROM contested)) o
+    ON o.id = c.origin AND o.session_id IS NOT DISTINCT FROM c.session_id

@@ -9,10 +9,13 @@ use duckdb::{Connection, params};
 use crate::store::observations::{self, Strands};
 use crate::store::{IDS, Result, each_row, id_list};
 
-/// In observations. A strand that does not fit is read from the store again when it is next touched.
+/// In observations, which are held so that a late one can find its place.
 const MOST_HELD: usize = 200_000;
-/// What a ledger costs besides its observations, in the same unit.
-const LEDGER_WEIGHT: usize = 4;
+const FEWEST_HELD_EACH: usize = 2;
+/// Each costs a few kilobytes. A strand that has none is read from the store again when it is next touched.
+const MOST_LEDGERS: usize = 120_000;
+/// More new strands than this in one pass are a backlog or an import, and few of them will be heard from again.
+const MOST_NEWCOMERS: usize = 500;
 const KEPT_FOR: Duration = Duration::from_secs(150);
 
 pub struct Ledgers {
@@ -59,6 +62,8 @@ impl Ledgers {
                 cold.push(*strand);
             }
         }
+        let newcomers: Vec<Id> =
+            cold.iter().copied().filter(|strand| !self.first_batches.contains_key(strand)).collect();
         let mut history = history(connection, self.known(cold.iter().copied()), judged)?;
         for strand in cold {
             let mut all = std::mem::take(fresh.entry(strand).or_default());
@@ -80,6 +85,9 @@ impl Ledgers {
             let first_batch = self.first_batches[strand];
             facts.extend(ledger.facts().into_iter().map(|facts| (facts, first_batch)));
         }
+        if newcomers.len() > MOST_NEWCOMERS {
+            newcomers.iter().for_each(|strand| _ = self.held.remove(strand));
+        }
         self.evict();
         Ok(Folded { facts, repeats })
     }
@@ -91,20 +99,18 @@ impl Ledgers {
         }
     }
 
-    /// Keeps the most recently used, and among those the ones that would cost the most to read again.
+    /// Keeps the most recently used. Where they hold too much, each is left an equal share.
     pub fn evict(&mut self) {
-        self.held.retain(|_, (_, used_at)| used_at.elapsed() < KEPT_FOR);
-        let weight = |ledger: &Ledger| ledger.held() + LEDGER_WEIGHT;
-        if self.held.values().map(|(ledger, _)| weight(ledger)).sum::<usize>() > MOST_HELD {
-            let mut ranked: Vec<_> = self.held.drain().collect();
-            ranked.sort_by_cached_key(|(_, (ledger, used_at))| {
-                (used_at.elapsed().as_secs() / 10, std::cmp::Reverse(ledger.held()))
-            });
-            let mut held = 0;
-            self.held.extend(ranked.into_iter().take_while(|(_, (ledger, _))| {
-                held += weight(ledger);
-                held <= MOST_HELD * 3 / 4
-            }));
+        let now = Instant::now();
+        self.held.retain(|_, (_, used_at)| now - *used_at < KEPT_FOR);
+        if self.held.len() > MOST_LEDGERS {
+            let mut uses: Vec<_> = self.held.values().map(|(_, used_at)| *used_at).collect();
+            let oldest_kept = *uses.select_nth_unstable(self.held.len() - MOST_LEDGERS).1;
+            self.held.retain(|_, (_, used_at)| *used_at >= oldest_kept);
+        }
+        let share = (MOST_HELD / 2 / self.held.len().max(1)).max(FEWEST_HELD_EACH);
+        if self.held.values().map(|(ledger, _)| ledger.held()).sum::<usize>() > 2 * share * self.held.len() {
+            self.held.values_mut().for_each(|(ledger, _)| ledger.settle(share));
         }
         self.held.shrink_to(2 * self.held.len());
     }

@@ -145,3 +145,48 @@ impl Percentiles {
         Self { p50: p50 / unit, p95: p95 / unit, p99: p99 / unit }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::import::ImportOptions;
+    use crate::{Collector, Settings};
+
+    #[test]
+    fn percentiles_from_the_tallies_are_close_to_the_exact_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        // Closing tallies the first part, and the second is added to that as it is read.
+        for session in ["first", "second"] {
+            let collector = Collector::open(Settings { data: folder.path().into(), ..Settings::default() }).unwrap();
+            let row = |index: u32| {
+                let (tool, day, millis) =
+                    (["search", "read"][index as usize % 2], 1 + index % 3, 1 + index * index % 9973);
+                let size = if tool == "read" { (millis * 37).to_string() } else { String::new() };
+                format!(
+                    "{session},{tool},2026-03-0{day}T10:{:02}:{:02}Z,{},{size}\n",
+                    index / 60,
+                    index % 60,
+                    millis * session.len() as u32
+                )
+            };
+            let table = format!(
+                "session_id,tool,timestamp,duration_ms,response_bytes\n{}",
+                (0..600).map(row).collect::<String>()
+            );
+            let mut options = ImportOptions::default();
+            options.set("service", "notes").unwrap();
+            collector.importer().import(table.as_bytes(), &options).unwrap();
+            let mut snapshots = std::iter::repeat_with(|| collector.queries().snapshot().unwrap());
+            let data = snapshots.find(|data| data.pending == 0).unwrap();
+            let [exact, tallied] = [0, u64::MAX].map(|calls| {
+                let tools = data.percentiles(&Filter::default(), calls).unwrap().into_values();
+                let measured = tools.flat_map(|tool| [tool.duration_ms, tool.reply_bytes]).flatten();
+                measured.flat_map(|three| [three.p50, three.p95, three.p99]).collect::<Vec<_>>()
+            });
+            assert_eq!([exact.len(), tallied.len()], [9, 9]);
+            assert!(exact.iter().zip(&tallied).all(|(a, b)| (a / b - 1.0).abs() < 0.033), "{exact:?} {tallied:?}");
+            drop(data);
+            collector.close().unwrap();
+        }
+    }
+}

@@ -51,7 +51,7 @@ impl Queries {
             connection.execute_batch(&format!("CREATE TEMP VIEW {view} AS {}", view.select("true")))?;
         }
         connection.execute_batch("BEGIN TRANSACTION READ ONLY")?;
-        let (interrupt, (running, watch)) = (connection.interrupt_handle(), mpsc::channel::<()>());
+        let (interrupt, (running, watch)) = (connection.interrupt_handle(), mpsc::sync_channel::<()>(0));
         let watchdog = std::thread::spawn(move || {
             let timed_out = watch.recv_timeout(LONGEST_RUN) == Err(RecvTimeoutError::Timeout);
             // Starting to execute clears an interruption that came during planning.

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod cell;
+mod checkpoint;
 mod columns;
 pub mod file;
 mod filer;
@@ -35,8 +36,6 @@ pub use writer::{NotStored, Queue, Writer};
 
 pub const DATABASE_FILE: &str = "coroner.duckdb";
 const LOG_FILE: &str = "coroner.duckdb.wal";
-/// What the log holds is in memory too, and not compressed.
-const LARGEST_LOG: u64 = 32 << 20;
 const LARGEST_SPILL: u64 = 4 << 30;
 /// New work waits this long at most for a reopening that a long query holds up.
 const LONGEST_LEASE: Duration = Duration::from_secs(15);
@@ -75,6 +74,8 @@ pub struct Store {
     pub fresh: Mutex<fresh::Fresh>,
     pub backlog: Backlog,
     pub health: Health,
+    /// The routine ones, since the start.
+    checkpoints: Mutex<u32>,
 }
 
 /// A connection that keeps the database from being reopened, so it is held for one piece of work only.
@@ -111,7 +112,17 @@ impl Store {
         _ = fs::remove_dir_all(folder.join(file::SCRATCH));
         let inbox = Inbox::open(&folder, filer::position(&lock(&connection))?, &backlog)?;
         let (instance, written, health) = (Mutex::new(Some(connection)), Mutex::default(), Health::default());
-        let store = Self { folder, cap, instance, inbox, written, fresh: Mutex::default(), backlog, health };
+        let store = Self {
+            folder,
+            cap,
+            instance,
+            inbox,
+            written,
+            fresh: Mutex::default(),
+            backlog,
+            health,
+            checkpoints: Mutex::default(),
+        };
         // A server on a full disk must still start, and the filer will try again.
         _ = store.file();
         Ok(store)
@@ -121,7 +132,7 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         self.file()?;
         self.inbox.remove_empty_files()?;
-        self.checkpoint()
+        self.routine_checkpoint()
     }
 
     pub fn connection(&self) -> Result<Lease> {
@@ -197,21 +208,10 @@ impl Store {
             connection.query_row("SELECT value FROM secrets WHERE name = 'machine'", [], |row| row.get(0))?;
         Ok(stored.try_into().unwrap_or(fresh))
     }
-
-    /// DuckDB puts a checkpoint off while anyone else is writing, which under load is always.
-    pub fn checkpoint_if_due(&self) -> Result<()> {
-        let log = fs::metadata(self.folder.join(LOG_FILE));
-        if log.is_ok_and(|log| log.len() > within(self.cap, LARGEST_LOG)) { self.checkpoint() } else { Ok(()) }
-    }
-
-    /// A plain one fails while anyone is writing, and a forced one waits for them.
-    pub fn checkpoint(&self) -> Result<()> {
-        Ok(self.connection()?.execute_batch("FORCE CHECKPOINT")?)
-    }
 }
 
 fn connect(folder: &Path, cap: Option<u64>, mode: AccessMode) -> Result<Arc<Mutex<Connection>>> {
-    let [log, spill] = [LARGEST_LOG, LARGEST_SPILL].map(|bytes| within(cap, bytes));
+    let [log, spill] = [checkpoint::LARGEST_LOG, LARGEST_SPILL].map(|bytes| within(cap, bytes));
     Ok(Arc::new(Mutex::new(file::open(folder, mode, log, spill)?)))
 }
 

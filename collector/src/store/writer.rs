@@ -114,7 +114,7 @@ fn write(store: &Store, jobs: &mut Vec<Job>) -> Result<()> {
     let answer = |job: Job| _ = job.stored.send(());
     // Whoever is told of a refusal finds it counted.
     jobs.extract_if(.., |job| !was_faulty && !job.parcel.has_refusals).for_each(answer);
-    if !jobs.is_empty() || waiting > super::within(store.cap, LARGEST_INBOX_FILE) {
+    if !jobs.is_empty() || waiting > LARGEST_INBOX_FILE.min(store.cap.unwrap_or(u64::MAX) / 64) {
         store.file()?;
         store.health.recovered();
     }

@@ -27,7 +27,7 @@ const MOST_STARTS_IN_AN_HOUR: usize = 20;
 const LONGEST_SUBJECT: usize = 150;
 
 pub struct Postmaster {
-    running: mpsc::Sender<()>,
+    running: mpsc::SyncSender<()>,
     thread: JoinHandle<()>,
 }
 
@@ -44,7 +44,7 @@ struct Office {
 
 impl Postmaster {
     pub fn start(collector: &Collector, settings: Reporting) -> Self {
-        let ((running, watch), looked_at) = (mpsc::channel(), vec![Time(0); settings.alerts.len()]);
+        let ((running, watch), looked_at) = (mpsc::sync_channel(0), vec![Time(0); settings.alerts.len()]);
         let mut office = Office {
             settings,
             queries: collector.queries(),

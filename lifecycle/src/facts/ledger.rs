@@ -49,13 +49,18 @@ impl Ledger {
             .extract_if(.., |observation| previous.replace(place(observation)) == Some(place(observation)))
             .collect();
 
-        let keep = (self.seen / TAIL_SHARE).clamp(SHORTEST_TAIL, LONGEST_TAIL);
+        self.settle((self.seen / TAIL_SHARE).clamp(SHORTEST_TAIL, LONGEST_TAIL));
+        Ok(repeats)
+    }
+
+    /// Holds at most `keep` observations afterwards.
+    pub fn settle(&mut self, keep: usize) {
         for observation in self.tail.drain(..self.tail.len().saturating_sub(keep)) {
             self.settled_through = Some(place(&observation));
             fold(self.strand, &mut self.settled, &observation);
         }
         self.tail.shrink_to(2 * keep);
-        Ok(repeats)
+        self.settled.shrink_to_fit();
     }
 
     pub fn facts(&self) -> Vec<Facts> {

@@ -21,7 +21,7 @@ const WARM_UP: Lapse = Lapse::minutes(2);
 pub(super) struct Process {
     whole: Facts,
     /// By session id, for a process that may turn out to serve many clients.
-    lanes: BTreeMap<Option<Text>, Facts>,
+    lanes: BTreeMap<Option<Text>, Box<Facts>>,
     last_number: Option<(Dialect, i64, Time)>,
     /// The last sign of life before a long pause, and the first after it, with no request since.
     pause: Option<(Time, Time)>,
@@ -53,7 +53,10 @@ impl Process {
             let (id, strand) = (self.whole.id, self.whole.strand);
             let new_lane = || {
                 let session = origin.session_id.as_deref().unwrap_or_default();
-                Facts { shared: true, ..Facts::new(Id::of(&[&id.bytes(), session.as_bytes()]), strand, observation) }
+                Box::new(Facts {
+                    shared: true,
+                    ..Facts::new(Id::of(&[&id.bytes(), session.as_bytes()]), strand, observation)
+                })
             };
             self.lanes.entry(origin.session_id.clone()).or_insert_with(new_lane).add(observation);
         }
@@ -114,7 +117,8 @@ impl Process {
     }
 
     pub fn into_facts(self) -> Vec<Facts> {
-        let mut all = if self.serves_many() { self.lanes.into_values().collect() } else { vec![self.whole] };
+        let mut all =
+            if self.serves_many() { self.lanes.into_values().map(|lane| *lane).collect() } else { vec![self.whole] };
         all.iter_mut().for_each(Facts::choose_dialect);
         all
     }

@@ -1,5 +1,6 @@
 //! The harness: a running `coroner`, made-up telemetry, and real peers.
 
+pub mod bombs;
 mod cli;
 mod coroner;
 mod peers;

@@ -1,0 +1,109 @@
+//! Calls are added up ahead of time. Whatever happens to them afterwards, the sums agree with the calls themselves.
+
+use nix::sys::signal::Signal;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const HOUR: f64 = 3600.0;
+const FILTERS: [(&str, &str); 3] = [("", "true"), ("client=atlas", "client = 'atlas'"), ("version=2", "version = '2'")];
+
+/// Every 20 minutes, over three tools. Each fourth fails.
+fn busy(emitter: Emitter, from: f64, calls: u32) -> Emitter {
+    emitter.spans((0..calls).map(|index| {
+        let span = call(["search", "read", "write"][index as usize % 3], from + 1200.0 * f64::from(index), 900);
+        if index % 4 == 3 { failed(span, "No such note") } else { span }
+    }))
+}
+
+/// Each has records that change how its other calls count.
+fn changeable_sessions() -> Vec<Emitter> {
+    let by_pid = |version: &str| {
+        emitter(json!({"service.name": "notes", "host.name": "reused", "process.pid": 7, "service.version": version}))
+    };
+    let in_chat = |chat: &str| process("many", "server").with("mcp.session.id", chat).with("mcp.client.name", chat);
+    let home_made =
+        (0..9).map(|index| span("own", 1200.0 * f64::from(index), json!({"tool_name": "own", "success": true})));
+    vec![
+        busy(process("named-late", "a"), 0.0, 12),
+        process("named-late", "a").with("mcp.client.name", "atlas").with("service.version", "2").calls(HOUR, 1),
+        busy(process("two-dialects", "b"), 0.0, 8).spans(home_made),
+        busy(by_pid("1"), 0.0, 6),
+        busy(by_pid("2"), 2.5 * HOUR, 6),
+        busy(in_chat("atlas"), 0.0, 7),
+        busy(in_chat("birch"), 60.0, 7),
+        busy(process("joined", "c").with("mcp.session.id", "chat").with("service.version", "2"), 0.0, 5),
+        busy(emitter(json!({"service.name": "notes", "mcp.session.id": "chat"})), 1.0, 6),
+        busy(emitter(json!({"service.name": "notes", "host.name": "no-session"})), 0.0, 9),
+    ]
+}
+
+#[track_caller]
+fn assert_tallies_hold(coroner: &Coroner) {
+    let period = |from: f64, to: f64| {
+        let [from, to] = [from, to].map(rfc3339);
+        (format!("from={from}&to={to}"), format!("started_at >= '{from}' AND started_at < '{to}'"))
+    };
+    let periods = [period(1200.0, 3.4 * HOUR), period(1199.0, 1201.0)];
+    for (query, condition) in periods.iter().map(|(query, condition)| (&query[..], &condition[..])).chain(FILTERS) {
+        let mut tools = coroner.items(&format!("tools?{query}"));
+        tools.sort_by_key(|tool| tool["tool"].to_string());
+        let tallied: Value =
+            tools.iter().map(|tool| json!([tool["tool"], tool["calls"], tool["errors"]["count"]])).collect();
+        let sql = format!(
+            "SELECT tool, count(*), count(*) FILTER (failed) FROM calls WHERE {condition} GROUP BY 1 ORDER BY 1"
+        );
+        let counted = Reply::of(agent().post(format!("{}/api/v1/sql", coroner.ui)).send(sql)).json();
+        assert_eq!(tallied, counted["rows"], "{query}");
+    }
+}
+
+#[test]
+fn late_records_retries_and_deletion_leave_the_tallies_true() {
+    for seed in 0..2 {
+        let mut records: Vec<_> = changeable_sessions().iter().flat_map(Emitter::apart).collect();
+        records.extend_from_within(..20);
+        records.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(seed));
+        let mut coroner = Coroner::start();
+        for batch in records.chunks(16) {
+            coroner.send(batch);
+            assert_tallies_hold(&coroner);
+            // It tallies all that it has judged before it stops.
+            coroner = Coroner::start_in(coroner.stop(Signal::SIGTERM), &[]);
+        }
+        assert_eq!(
+            coroner.items("tools?client=atlas").iter().filter_map(|tool| tool["calls"].as_u64()).sum::<u64>(),
+            13 + 7
+        );
+        for machine in ["c", "no-session"] {
+            succeeds(coroner.cli("delete").args(["--machine", machine, "--yes"]));
+            assert_tallies_hold(&coroner);
+        }
+    }
+}
+
+#[test]
+fn a_fuller_account_of_a_tallied_call_takes_its_place() {
+    let coroner = Coroner::start();
+    let begun = call("search", 0.0, 900);
+    let mut finished = failed(begun.clone(), "No such note");
+    finished["endTimeUnixNano"] = call("search", 5.0, 900)["endTimeUnixNano"].take();
+    coroner.send(&[process("a", "m").spans([begun])]);
+    coroner.get("status");
+    let coroner = Coroner::start_in(coroner.stop(Signal::SIGTERM), &[]);
+    coroner.send(&[process("a", "m").spans([finished])]);
+    let tool = coroner.items("tools").remove(0);
+    assert_eq!(json!([tool["calls"], tool["errors"]["count"]]), json!([1, 1]));
+}
+
+#[test]
+fn a_deleted_services_tools_are_erased_from_the_tallies_too() {
+    let coroner = Coroner::start();
+    coroner.send(&[process("a", "m").spans([call("canary", 0.0, 900)])]);
+    coroner.get("status");
+    let coroner = Coroner::start_in(coroner.stop(Signal::SIGTERM), &[]);
+    succeeds(coroner.cli("delete").args(["--service", "notes", "--yes"]));
+    assert!(!holds(coroner.folder.path(), "canary"));
+}
