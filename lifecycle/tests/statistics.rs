@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coroner_lifecycle::fleet::{LimitKind, Sample, measure_limits};
 use coroner_lifecycle::stats::*;
-use coroner_lifecycle::{Bytes, Id, Lapse, Measures};
+use coroner_lifecycle::{Bytes, Id, Lapse, Measures, Reason};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -157,32 +157,42 @@ fn a_size_cap_lies_between_the_largest_harmless_reply_and_the_smallest_fatal_one
     assert_eq!(measure_limits(&samples, &[Bytes(9_000_000), Bytes(900), Bytes(80_000)]), []);
 }
 
-/// Machines from `first`, each with one session, of which the first `deaths` died.
-fn tallies(stratum: u32, first: u32, machines: u32, deaths: u32) -> Vec<Tally> {
-    (0..machines).map(|index| Tally::new(stratum, first + index, Rate::new(u64::from(index < deaths), 1))).collect()
+/// Each part is a stratum, and some machines from a first number with one session each, of which the first few died.
+fn group(parts: &[(usize, u32, u32, u32)]) -> Group {
+    let mut group = Group::default();
+    for &(stratum, first, machines, deaths) in parts {
+        (first..first + machines).for_each(|machine| group.add_sessions(stratum, machine, 1));
+        (first..first + deaths).for_each(|machine| group.add_death(stratum, machine, 1, Reason::Crash));
+    }
+    group
+}
+
+fn verdict(group: &Group, baseline: &Group) -> Change {
+    compare(group, &[baseline], None).verdict
 }
 
 #[test]
 fn a_real_change_is_called_and_a_small_sample_is_not() {
-    let (good, bad) = (tallies(1, 0, 100, 4), tallies(1, 1000, 100, 30));
-    assert_eq!([compare(&good, &[&bad]).verdict, compare(&bad, &[&good]).verdict], [Change::Better, Change::Worse]);
-    assert_eq!(format!("{:.2?}", compare(&good, &[&bad]).difference), "Some(-0.26)");
-    assert_eq!(compare(&tallies(1, 0, 4, 0), &[&bad]).verdict, Change::TooEarly);
+    let (good, bad) = (group(&[(1, 0, 100, 4)]), group(&[(1, 1000, 100, 30)]));
+    assert_eq!([verdict(&good, &bad), verdict(&bad, &good)], [Change::Better, Change::Worse]);
+    // The pooled standard error is the root of 0.17 × 0.83 × 2 / 100.
+    let Difference { difference, low, high, .. } = compare(&good, &[&bad], Some(Reason::Crash));
+    assert_eq!(format!("{:.3?}", [difference, low, high].map(Option::unwrap)), "[-0.260, -0.364, -0.156]");
+    assert_eq!(compare(&good, &[&bad], Some(Reason::Killed)).difference, Some(0.0));
+    assert_eq!(verdict(&group(&[(1, 0, 4, 0)]), &bad), Change::TooEarly);
 }
 
 #[test]
 fn a_change_in_the_mix_or_in_what_can_be_seen_is_no_change_in_quality() {
-    let old = [tallies(1, 0, 900, 9), tallies(2, 1000, 100, 40)].concat();
-    let new = [tallies(1, 2000, 100, 1), tallies(2, 3000, 900, 360)].concat();
-    assert_eq!(compare(&new, &[&old]).verdict, Change::TooEarly);
-    assert_eq!(compare(&tallies(3, 0, 500, 200), &[&old]).sessions_compared, 0);
+    let old = group(&[(1, 0, 900, 9), (2, 1000, 100, 40)]);
+    assert_eq!(verdict(&group(&[(1, 2000, 100, 1), (2, 3000, 900, 360)]), &old), Change::TooEarly);
+    assert_eq!(compare(&group(&[(3, 0, 500, 200)]), &[&old], None).sessions_compared, 0);
 }
 
 #[test]
 fn one_machine_that_dies_all_day_does_not_make_a_release_worse() {
-    let noisy = Tally::new(1, 999, Rate::new(400, 400));
-    assert_eq!(
-        compare(&[tallies(1, 0, 100, 2), vec![noisy]].concat(), &[&tallies(1, 1000, 100, 2)]).verdict,
-        Change::TooEarly
-    );
+    let mut noisy = group(&[(1, 0, 100, 2)]);
+    noisy.add_sessions(1, 999, 400);
+    (0..400).for_each(|_| noisy.add_death(1, 999, 400, Reason::Crash));
+    assert_eq!(verdict(&noisy, &group(&[(1, 1000, 100, 2)])), Change::TooEarly);
 }

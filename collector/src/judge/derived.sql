@@ -66,7 +66,8 @@ CREATE OR REPLACE TABLE verdicts (
     fatal_frame     UBIGINT,
     review_at       BIGINT,
     host_digest     UBIGINT,           -- what the fleet showed when a verdict leaned on it
-    outage_digest   UBIGINT
+    outage_digest   UBIGINT,
+    cohort          UBIGINT NOT NULL   -- a hash of its codes and labels, which is quicker to group by than they are
 );
 
 CREATE OR REPLACE VIEW sessions AS FROM verdicts WHERE session = id;

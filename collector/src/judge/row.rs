@@ -106,6 +106,18 @@ fn cells<'a>(judged: &'a Judged, stored: &Stored<'a>) -> Vec<Cell<'a>> {
         let sure_enough = verdict.findings.iter().filter(|finding| finding.confidence >= least);
         Cell::Unsigned(Some(sure_enough.fold(0, |bits, finding| bits | finding_bit(finding.code)).into()))
     };
+    // Queries take any row of a cohort to stand for all of it, in everything that is named here.
+    let cohort = digest(&(
+        (&origin.service, &origin.version, &origin.client, &origin.client_version, &origin.os),
+        (stored.session.is_some(), facts.shared, facts.telemetry(), verdict.restarted),
+        (
+            origin.machine.is_some(),
+            origin.host_pid.or(origin.parent_pid).is_some(),
+            calls.map(|calls| calls.last.reply.is_some()),
+        ),
+        ending.map(|ending| (ending.reason, ending.basis, ending.confidence, ending.death, &ending.signature)),
+        findings(Confidence::Low),
+    ));
     vec![
         Cell::Blob(stored.facts),
         Cell::id(stored.session),
@@ -162,5 +174,6 @@ fn cells<'a>(judged: &'a Judged, stored: &Stored<'a>) -> Vec<Cell<'a>> {
         Cell::time(verdict.review_at),
         Cell::id(stored.host_digest),
         Cell::id(stored.outage_digest),
+        Cell::id(cohort),
     ]
 }

@@ -5,7 +5,7 @@ use coroner_lifecycle::stats::Rate;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot};
+use super::{Filter, RATED, Snapshot, cohorts};
 use crate::store::{Result, rows, text};
 
 /// A code, the sessions that lack it, the unexplained endings among them that it could explain, and the change.
@@ -66,15 +66,18 @@ pub struct Gap {
 
 impl Snapshot {
     pub fn coverage(&self, filter: &Filter) -> Result<Coverage> {
+        let count = |test: &str| format!("coalesce(sum(sessions) FILTER ({test}), 0)::BIGINT");
         let columns = GAPS.map(|(_, lacks, helps, _)| {
-            format!("count(*) FILTER ({lacks}), count(*) FILTER (reason = 'unknown' AND {lacks} AND {helps})")
+            format!("{}, {}", count(lacks), count(&format!("reason = 'unknown' AND {lacks} AND {helps}")))
         });
         let condition = filter.on_sessions();
         let sql = format!(
-            "SELECT service, count(*) FILTER (reason = 'unknown'), count(reason), {} FROM sessions WHERE {} AND {RATED}
+            "SELECT service, {}, {}, {} FROM {} WHERE {RATED}
              GROUP BY ROLLUP (service) ORDER BY service NULLS FIRST",
+            count("reason = 'unknown'"),
+            count("reason IS NOT NULL"),
             columns.join(", "),
-            condition.sql
+            cohorts("cohort", &format!("sessions WHERE {}", condition.sql))
         );
         let mut services = rows(&self.connection, &sql, condition.params(), service_gaps)?;
         let ServiceGaps { unexplained, gaps, .. } = services.remove(0);

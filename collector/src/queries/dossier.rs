@@ -1,5 +1,7 @@
 //! All that bears on one problem: who has it and who does not, where it clusters, and examples in full.
 
+use std::cmp::Reverse;
+
 use coroner_lifecycle::fleet::LimitKind;
 use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{Basis, Confidence, FindingCode, Id, Reason, Text};
@@ -7,8 +9,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::filter::Condition;
+use super::machines::{CohortQuery, Machines, Reach};
 use super::releases::release_order;
-use super::{Filter, HostLimit, NOTHING, Problem, RATED, SessionDetail, SessionItem, Snapshot, Stamp, code};
+use super::{Filter, HostLimit, Problem, RATED, SessionDetail, SessionItem, Snapshot, Stamp, code};
 use crate::judge::row::finding_bit;
 use crate::store::{Result, rows, text};
 
@@ -75,12 +78,37 @@ struct Scope {
     session: Option<Id>,
 }
 
+/// Sessions that could have been affected.
+struct Candidate {
+    client: Option<Text>,
+    /// The server's version, the host's, the operating system, the transport and the last tool.
+    traits: [Option<Text>; 5],
+    is_affected: bool,
+}
+
+/// The most affected come first. `name` gives a cohort's group, if it is in one.
+fn affected<'a>(
+    machines: &'a Machines<Candidate>,
+    name: impl Fn(&'a Candidate) -> Option<&'a Option<Text>>,
+) -> Vec<Affected> {
+    let mut groups = Vec::from_iter(machines.reach(|cohort| Some((name(cohort)?, cohort.is_affected))));
+    groups.sort_by_key(|(name, Reach { sessions, .. })| {
+        (Reverse((sessions.hits, sessions.total)), name.is_none(), *name)
+    });
+    let group =
+        |(name, Reach { sessions, machines }): (&Option<Text>, _)| Affected { name: name.clone(), sessions, machines };
+    groups.into_iter().take(MOST_GROUPS).map(group).collect()
+}
+
 impl Scope {
+    fn is_own(&self) -> String {
+        self.session.map_or("false".into(), |id| format!("id = {}::UBIGINT", id.0))
+    }
+
     /// The sessions that could have been affected, and the test for those that were.
     fn sql(&self, client: Option<&Option<Text>>) -> (Condition, String) {
-        let mut condition = self.filter.on_sessions();
-        condition.and("coalesce(client, '') = ?", client.map(|name| name.as_deref().unwrap_or_default().to_owned()));
-        let own = self.session.map_or("false".into(), |id| format!("id = {}::UBIGINT", id.0));
+        let mut condition = client.map_or(self.filter.clone(), |client| self.filter.under(client)).on_sessions();
+        let own = self.is_own();
         let (eligible, affected) = match &self.cause {
             Cause::Ending { reason, signature } => {
                 let signature = condition.bind(signature.to_string());
@@ -118,16 +146,20 @@ impl Snapshot {
     }
 
     fn dossier(&self, scope: &Scope, own: Option<SessionItem>) -> Result<Dossier> {
-        // The control needs the other hosts, whichever one the filter names.
-        let all_hosts =
-            Scope { filter: Filter { client: None, ..scope.filter.clone() }, cause: scope.cause.clone(), ..*scope };
-        let hosts = self.affected(&all_hosts, None, "client")?;
+        let machines = self.who_is_affected(scope)?;
+        let hosts = affected(&machines, |cohort| Some(&cohort.client));
         let client = match (&own, &scope.filter.client) {
             (Some(item), _) => item.client.clone(),
             (None, Some(client)) => Some(client.into()),
             (None, None) => hosts.first().and_then(|host| host.name.clone()),
         };
-        let by = |column| self.affected(scope, Some(&client), column);
+        let [versions, client_versions, operating_systems, transports, last_tools] = std::array::from_fn(|index| {
+            affected(&machines, |cohort| (cohort.client == client).then_some(&cohort.traits[index]))
+        });
+        let in_filter = |cohort: &Candidate| {
+            scope.filter.client.is_none() || scope.filter.client.as_deref() == cohort.client.as_deref()
+        };
+        let overall = affected(&machines, |cohort| in_filter(cohort).then_some(&None)).pop().unwrap_or_default();
         let in_order = |mut groups: Vec<Affected>| {
             groups.sort_by_cached_key(|group| group.name.as_deref().map(release_order));
             groups
@@ -144,15 +176,15 @@ impl Snapshot {
             service: scope.filter.service.as_deref().unwrap_or_default().into(),
             cause: scope.cause.clone(),
             is_partial: scope.filter.version.is_some() || scope.filter.from.or(scope.filter.to).is_some(),
-            overall: self.affected(scope, None, NOTHING)?.pop().unwrap_or_default(),
+            overall,
             first_seen_at,
             last_seen_at,
             hosts,
-            versions: in_order(by("version")?),
-            client_versions: in_order(by("client_version")?),
-            operating_systems: by("os")?,
-            transports: by("CASE WHEN shared THEN 'network' WHEN telemetry = 'witness' THEN 'stdio' END")?,
-            last_tools: by("last_tool")?,
+            versions: in_order(versions),
+            client_versions: in_order(client_versions),
+            operating_systems,
+            transports,
+            last_tools,
             certainty: self.certainty(scope, &client)?,
             limits: self.limits_behind(scope, &client)?,
             examples: self.examples(scope, &client, own)?,
@@ -160,17 +192,18 @@ impl Snapshot {
         })
     }
 
-    fn affected(&self, scope: &Scope, client: Option<&Option<Text>>, column: &str) -> Result<Vec<Affected>> {
-        let (condition, affected) = scope.sql(client);
-        let sql = format!(
-            "SELECT name, sum(hits)::BIGINT, sum(total)::BIGINT, count(machine) FILTER (hits > 0), count(machine)
-             FROM (SELECT {column} AS name, machine, count(*) FILTER ({affected}) AS hits, count(*) AS total FROM sessions WHERE {} GROUP BY 1, 2)
-             GROUP BY 1 ORDER BY 2 DESC, 3 DESC, 1 LIMIT {MOST_GROUPS}",
-            condition.sql
+    /// Under all hosts, whichever one the filter names, since the others are the control.
+    fn who_is_affected(&self, scope: &Scope) -> Result<Machines<Candidate>> {
+        let scope =
+            Scope { filter: Filter { client: None, ..scope.filter.clone() }, cause: scope.cause.clone(), ..*scope };
+        let (condition, affected) = scope.sql(None);
+        let key = format!("hash(cohort, last_tool, {})", scope.is_own());
+        let columns = format!(
+            "client, version, client_version, os, CASE WHEN shared THEN 'network' WHEN telemetry = 'witness' THEN 'stdio' END, last_tool, {affected}"
         );
-        rows(&self.connection, &sql, condition.params(), |row| {
-            let (sessions, machines) = (Rate::new(row.get(1)?, row.get(2)?), Rate::new(row.get(3)?, row.get(4)?));
-            Ok(Affected { name: text(row, 0)?, sessions, machines })
+        self.machines(&scope.filter, CohortQuery { key: &key, columns: &columns, condition: &condition }, |row| {
+            let traits = [text(row, 1)?, text(row, 2)?, text(row, 3)?, text(row, 4)?, text(row, 5)?];
+            Ok(Candidate { client: text(row, 0)?, traits, is_affected: row.get(6)? })
         })
     }
 
@@ -200,9 +233,8 @@ impl Snapshot {
             Reason::MessageTooLarge => LimitKind::ReplySize,
             _ => return Ok(Vec::new()),
         };
-        let mut limits =
-            self.host_limits(&Filter { client: client.as_deref().map(Into::into), ..scope.filter.clone() })?;
-        limits.retain(|limit| limit.client == *client && limit.limit.kind == kind);
+        let mut limits = self.host_limits(&scope.filter.under(client))?;
+        limits.retain(|limit| limit.limit.kind == kind);
         Ok(limits)
     }
 

@@ -16,6 +16,7 @@ pub struct Filter {
 }
 
 /// Its parameters are numbered, so its text can be used more than once in a query.
+#[derive(Clone)]
 pub(super) struct Condition {
     pub sql: String,
     values: Vec<Value>,

@@ -1,14 +1,15 @@
 //! Everything that pages and the API show. Both get a given number from the same query.
 
 mod calls;
-mod cells;
 mod copies;
 mod coverage;
+mod death_rates;
 mod dossier;
 pub(crate) mod early_deaths;
 mod export;
 mod filter;
 pub(crate) mod host_limits;
+mod machines;
 mod problems;
 mod releases;
 mod search;
@@ -151,6 +152,11 @@ impl<'de> Deserialize<'de> for Stamp {
 
 /// Health checks are left out of every rate.
 const RATED: &str = "reason IS DISTINCT FROM 'health_check'";
+
+/// One row of `source` for each value of `key`, with its `sessions`. The key is `cohort`, or a hash of it and more.
+fn cohorts(key: &str, source: &str) -> String {
+    format!("(SELECT {key} AS key, count(*) AS sessions, any_value(COLUMNS(*)) FROM {source} GROUP BY 1)")
+}
 
 /// In the place of a column to group by.
 const NOTHING: &str = "NULL::VARCHAR";

@@ -8,8 +8,9 @@ use coroner_lifecycle::{Reason, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::cells::{Cell, Cells, Cohort, deaths, free_of_deaths, tallies};
-use super::{DeathFree, Filter, NOTHING, Snapshot};
+use super::death_rates::{DeathRates, Ended};
+use super::machines::Machines;
+use super::{DeathFree, Filter, Snapshot};
 use crate::store::{Result, rows, text};
 
 const MOST_GROUPS: usize = 1000;
@@ -40,6 +41,7 @@ pub struct GroupHealth {
 
 /// Groups are compared only within one of these: a service and, for host versions, a host.
 type Family<'a> = (&'a Text, Option<&'a Text>);
+type Member<'a> = ((Family<'a>, &'a Text), DeathRates);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Grouping {
@@ -90,10 +92,9 @@ impl Snapshot {
             client: filter.client.clone().filter(|_| !groupings.contains(&Grouping::Clients)),
             ..filter.clone()
         };
-        let client_version = if groupings.contains(&Grouping::ClientVersions) { "client_version" } else { NOTHING };
-        let cells = &self.cells(&wider, ["version", client_version])?;
+        let ended = &self.ended(&wider, None)?;
         Ok(std::thread::scope(|scope| {
-            let threads = groupings.map(|grouping| scope.spawn(move || grouping.compare(cells, filter)));
+            let threads = groupings.map(|grouping| scope.spawn(move || grouping.compare(ended, filter)));
             threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         }))
     }
@@ -101,80 +102,64 @@ impl Snapshot {
 
 impl Grouping {
     /// The largest groups, by family and with the highest release first.
-    fn groups<'a>(self, cells: &'a Cells, filter: &Filter) -> Vec<((Family<'a>, &'a Text), Vec<Cell>)> {
-        let mut groups =
-            cells.groups(|Cohort { service, client, traits: [version, client_version], visibility, .. }| {
-                let (is_version, is_client) = (allows(&filter.version, version), allows(&filter.client, client));
-                let (host, name, stratum, is_wanted) = match self {
-                    Self::Versions => (None, version, client, is_client),
-                    Self::Clients => (None, client, version, is_version),
-                    Self::ClientVersions => (client.as_ref(), client_version, version, is_version && is_client),
-                };
-                Some((((service, host), name.as_ref().filter(|_| is_wanted)?), (stratum, visibility)))
-            });
-        if groups.len() > MOST_GROUPS {
-            groups.sort_by_key(|(key, cells)| (Reverse(cells.len()), *key));
-            groups.truncate(MOST_GROUPS);
-        }
+    fn groups<'a>(self, ended: &'a Machines<Ended>, filter: &Filter) -> Vec<Member<'a>> {
+        let mut groups = ended.death_rates(|Ended { service, version, client, client_version, visibility, .. }| {
+            let (is_version, is_client) =
+                (allows(&filter.version, version.as_deref()), allows(&filter.client, client.as_deref()));
+            let (host, name, stratum, is_wanted) = match self {
+                Self::Versions => (None, version, client, is_client),
+                Self::Clients => (None, client, version, is_version),
+                Self::ClientVersions => (client.as_ref(), client_version, version, is_version && is_client),
+            };
+            Some((((service, host), name.as_ref().filter(|_| is_wanted)?), (stratum, visibility)))
+        });
+        groups.sort_by_key(|(key, rates)| (Reverse(rates.sessions_free.at_most.total), *key));
+        groups.truncate(MOST_GROUPS);
         groups.sort_by_cached_key(|((family, name), _)| (*family, Reverse(release_order(name))));
         groups
     }
 
-    fn compare(self, cells: &Cells, filter: &Filter) -> Vec<GroupHealth> {
-        let groups = self.groups(cells, filter);
-        let mut all: Vec<_> = groups.chunk_by(|a, b| a.0.0 == b.0.0).flat_map(|family| self.within(family)).collect();
-        match self {
-            Self::Versions => all.retain(|group| allows(&filter.version, &Some(group.name.clone()))),
-            Self::Clients => all.retain(|group| allows(&filter.client, &Some(group.name.clone()))),
-            Self::ClientVersions => {}
+    fn compare(self, ended: &Machines<Ended>, filter: &Filter) -> Vec<GroupHealth> {
+        let wanted = match self {
+            Self::Versions => &filter.version,
+            Self::Clients => &filter.client,
+            Self::ClientVersions => &None,
+        };
+        let mut all = Vec::new();
+        for family in self.groups(ended, filter).chunk_by(|(a, _), (b, _)| a.0 == b.0) {
+            let deaths: Vec<_> = family.iter().map(|(_, rates)| rates.group.deaths_by_cause()).collect();
+            let members = family.iter().enumerate().filter(|(_, ((_, name), _))| allows(wanted, Some(name)));
+            all.extend(members.map(|(index, _)| self.health(family, &deaths, index)));
         }
         all
     }
 
-    fn within(self, family: &[((Family, &Text), Vec<Cell>)]) -> Vec<GroupHealth> {
-        let baseline = |own: usize| {
-            (0..family.len()).filter(move |other| if self == Self::Clients { *other != own } else { *other == own + 1 })
-        };
-        let health = |(index, (((service, client), name), cells)): (usize, &((Family, &Text), Vec<Cell>))| {
-            let (sessions_free_of_deaths, machines_free_of_deaths) = free_of_deaths(cells);
-            let named =
-                |other: usize| if self == Self::Clients { "other hosts".into() } else { family[other].0.1.clone() };
-            GroupHealth {
-                service: Text::clone(service),
-                client: client.cloned(),
-                name: Text::clone(name),
-                sessions_free_of_deaths,
-                machines_free_of_deaths,
-                deaths: deaths(cells),
-                compared_with: baseline(index).next().map(named),
-                overall: None,
-                causes: BTreeMap::new(),
-            }
-        };
-        let mut groups: Vec<_> = family.iter().enumerate().map(health).collect();
+    /// Of the family's member at `index`. `deaths` has each member's.
+    fn health(self, family: &[Member], deaths: &[BTreeMap<Reason, u64>], index: usize) -> GroupHealth {
+        let (((service, client), name), rates) = &family[index];
+        let is_baseline = |other: &usize| if self == Self::Clients { *other != index } else { *other == index + 1 };
+        let others: Vec<_> = (0..family.len()).filter(is_baseline).collect();
+        let baseline: Vec<_> = others.iter().map(|other| &family[*other].1.group).collect();
         let causes: BTreeSet<_> =
-            groups.iter().flat_map(|group| group.deaths.keys().copied().map(Some)).chain([None]).collect();
-        for cause in causes {
-            let tallies: Vec<_> = family.iter().map(|(_, cells)| tallies(cells, cause)).collect();
-            for own in 0..groups.len() {
-                let theirs: Vec<_> = baseline(own).map(|other| &tallies[other][..]).collect();
-                let occurs = |cause| baseline(own).chain([own]).any(|group| groups[group].deaths.contains_key(&cause));
-                match cause {
-                    _ if theirs.is_empty() => {}
-                    None => groups[own].overall = Some(compare(&tallies[own], &theirs)),
-                    Some(cause) if occurs(cause) => {
-                        _ = groups[own].causes.insert(cause, compare(&tallies[own], &theirs))
-                    }
-                    Some(_) => {}
-                }
-            }
+            others.iter().flat_map(|other| deaths[*other].keys().chain(deaths[index].keys())).collect();
+        let named =
+            |other: &usize| if self == Self::Clients { "other hosts".into() } else { family[*other].0.1.clone() };
+        GroupHealth {
+            service: Text::clone(service),
+            client: client.cloned(),
+            name: Text::clone(name),
+            sessions_free_of_deaths: rates.sessions_free,
+            machines_free_of_deaths: rates.machines_free,
+            deaths: deaths[index].clone(),
+            compared_with: others.first().map(named),
+            overall: others.first().map(|_| compare(&rates.group, &baseline, None)),
+            causes: causes.into_iter().map(|cause| (*cause, compare(&rates.group, &baseline, Some(*cause)))).collect(),
         }
-        groups
     }
 }
 
-fn allows(wanted: &Option<String>, value: &Option<Text>) -> bool {
-    wanted.is_none() || wanted.as_deref() == value.as_deref()
+fn allows(wanted: &Option<String>, value: Option<&str>) -> bool {
+    wanted.is_none() || wanted.as_deref() == value
 }
 
 /// By number, with a pre-release before its release. Senders' clocks are too often wrong to order by.

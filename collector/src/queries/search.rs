@@ -45,6 +45,7 @@ pub enum Term {
 }
 
 impl SessionSearch {
+    /// By all but the tool.
     pub(super) fn narrow(&self, condition: &mut Condition) {
         let reasons = self.reasons.iter().map(|reason| reason.code()).collect::<Vec<_>>().join(",");
         condition.and("list_contains(string_split(?, ','), reason)", Some(reasons).filter(|list| !list.is_empty()));
@@ -55,7 +56,6 @@ impl SessionSearch {
         condition.and("death = ?", self.death);
         condition.and("calls = ?", self.calls);
         condition.and("signature = ?", self.signature.clone());
-        condition.and("id IN (SELECT session FROM counted_calls WHERE tool = ?)", self.tool.clone());
         condition.and("last_tool = ?", self.last_tool.clone());
         condition.and("client_version = ?", self.client_version.clone());
         condition.and("ended_at >= ?", self.ended_from.map(|time| time.0));

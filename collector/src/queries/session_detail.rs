@@ -17,6 +17,8 @@ use crate::store::{IDS, Result, id_list, runs};
 
 /// In each direction.
 const LONGEST_CHAIN: usize = 10;
+/// Above twice this many sessions, a median comes from about this many. Ids are hashes, so the lowest are a fair sample.
+const MEDIAN_SAMPLE: u64 = 50_000;
 
 #[derive(Serialize, JsonSchema)]
 pub struct SessionDetail {
@@ -75,7 +77,8 @@ impl Snapshot {
     }
 
     pub(super) fn detail(&self, item: SessionItem, fleet: &Fleet) -> Result<SessionDetail> {
-        let (id, judged) = (item.id, self.judge_around(&item, fleet)?);
+        let (id, parts) = (item.id, neighbourhood::entries(&self.connection, "session = ?", [item.id.0])?);
+        let judged = self.judge_around(&parts, fleet)?;
         let verdict_of = |id: Id| judged.iter().find(|judged| judged.facts.id == id)?.verdict.as_ref();
         let walk = |step: fn(&Verdict) -> Option<Id>| {
             std::iter::successors(Some(id), move |id| step(verdict_of(*id)?)).take(LONGEST_CHAIN + 1)
@@ -96,7 +99,7 @@ impl Snapshot {
             advice: finding.code.advice(),
             related_session: finding.related,
         };
-        let (timeline, timeline_omitted) = self.timeline(id)?;
+        let (timeline, timeline_omitted) = self.timeline(&item, &parts)?;
         Ok(SessionDetail {
             checks: judged.iter().find(|judged| judged.facts.id == id).map(checks).unwrap_or_default(),
             usual_last_reply: self.usual_last_reply(&item)?,
@@ -108,7 +111,7 @@ impl Snapshot {
             item,
             evidence,
             chain,
-            sources: self.sources(id)?,
+            sources: self.sources(&parts)?,
             timeline,
             timeline_omitted,
         })
@@ -116,12 +119,16 @@ impl Snapshot {
 
     fn usual_last_reply(&self, item: &SessionItem) -> Result<Option<UsualReply>> {
         let Some(size) = item.last_reply_bytes else { return Ok(None) };
-        let sql = "SELECT quantile_disc(last_reply, 0.5), count(*) FILTER (last_reply >= ?), count(last_reply)
-                   FROM sessions WHERE service = ? AND id <> ? AND reason IS NOT NULL AND NOT death";
-        Ok(self.connection.query_row(sql, params![size, item.service.as_str(), item.id.0], |row| {
-            let as_large = Rate::new(row.get(1)?, row.get(2)?);
-            Ok(row.get::<_, Option<u64>>(0)?.map(|median_bytes| UsualReply { median_bytes, as_large }))
-        })?)
+        let others = "FROM sessions WHERE service = ? AND id <> ? AND reason IS NOT NULL AND NOT death";
+        let (service, own) = (item.service.as_str(), item.id.0);
+        let sql = format!("SELECT count(*) FILTER (last_reply >= ?), count(last_reply) {others}");
+        let as_large = self
+            .connection
+            .query_row(&sql, params![size, service, own], |row| Ok(Rate::new(row.get(0)?, row.get(1)?)))?;
+        let sql = format!("SELECT quantile_disc(last_reply, 0.5) {others} AND id <= ?");
+        let sampled = u64::MAX / (as_large.total / MEDIAN_SAMPLE).max(1);
+        let median: Option<u64> = self.connection.query_row(&sql, params![service, own, sampled], |row| row.get(0))?;
+        Ok(median.map(|median_bytes| UsualReply { median_bytes, as_large }))
     }
 
     pub(super) fn items_by_id(&self, ids: &[Id]) -> Result<Vec<SessionItem>> {
@@ -130,10 +137,9 @@ impl Snapshot {
         self.items(&condition, ids.len())
     }
 
-    fn judge_around(&self, item: &SessionItem, fleet: &Fleet) -> Result<Vec<Judged>> {
+    fn judge_around(&self, parts: &[neighbourhood::Entry], fleet: &Fleet) -> Result<Vec<Judged>> {
         let connection = &self.connection;
-        let seeds = neighbourhood::entries(connection, "session = ?", [item.id.0])?;
-        let entries: Vec<_> = neighbourhood::around(connection, &seeds, std::iter::empty())?
+        let entries: Vec<_> = neighbourhood::around(connection, parts, std::iter::empty())?
             .into_values()
             .map(|neighbour| neighbour.entry)
             .collect();

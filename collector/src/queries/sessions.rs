@@ -10,7 +10,10 @@ use serde::Serialize;
 use super::filter::Condition;
 use super::summary::finding_codes;
 use super::{Filter, SessionSearch, Snapshot, Stamp, code};
+use crate::judge::tallies::counted_among;
 use crate::store::{Result, id, rows, text};
+
+const LATEST_SESSIONS: usize = 10_000;
 
 /// The last session of a page. Sessions that arrive meanwhile do not shift later pages.
 #[derive(Clone, Copy)]
@@ -60,11 +63,31 @@ impl Snapshot {
             condition.sql +=
                 &format!(" AND started_at <= {0} AND (started_at < {0} OR id < {1}::UBIGINT)", started_at.0, id.0);
         }
-        let mut items = self.items(&condition, search.limit + 1)?;
+        let mut items = match &search.tool {
+            Some(tool) => self.items_that_called(tool, &condition, search.limit + 1)?,
+            None => self.items(&condition, search.limit + 1)?,
+        };
         let has_more = items.len() > search.limit;
         items.truncate(search.limit);
         let next = items.last().filter(|_| has_more).map(|last| Cursor(last.started_at.0, last.id).to_string());
         Ok(SessionPage { items, next })
+    }
+
+    /// A common tool has millions of calls, and the latest sessions are enough to fill a page. A rare one has few.
+    fn items_that_called(&self, tool: &str, condition: &Condition, limit: usize) -> Result<Vec<SessionItem>> {
+        let since = |earliest: i64| {
+            let mut condition = condition.clone();
+            let calls =
+                counted_among(&format!("began_at >= {earliest} AND tool = {}", condition.bind(tool.to_owned())));
+            condition.sql += &format!(" AND started_at >= {earliest} AND id IN (SELECT session FROM {calls})");
+            self.items(&condition, limit)
+        };
+        let sql = format!(
+            "SELECT started_at FROM sessions WHERE {} ORDER BY 1 DESC LIMIT 1 OFFSET {LATEST_SESSIONS}",
+            condition.sql
+        );
+        let earliest = rows(&self.connection, &sql, condition.params(), |row| row.get(0))?.pop();
+        earliest.map(since).transpose()?.filter(|items| items.len() == limit).map_or_else(|| since(i64::MIN + 1), Ok)
     }
 
     pub(super) fn items(&self, condition: &Condition, limit: usize) -> Result<Vec<SessionItem>> {

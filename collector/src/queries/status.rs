@@ -7,7 +7,7 @@ use coroner_lifecycle::{Lapse, Text, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot, Stamp};
+use super::{Filter, RATED, Snapshot, Stamp, cohorts};
 use crate::store::{Result, rows, text};
 
 #[derive(Serialize, JsonSchema)]
@@ -100,20 +100,27 @@ impl Snapshot {
     }
 
     pub fn choices(&self, filter: &Filter) -> Result<Choices> {
-        let within_service = Filter { service: filter.service.clone(), ..Filter::default() };
-        let values = |column: &str, filter: &Filter| {
-            let condition = filter.on_sessions();
-            let sql = format!(
-                "FROM (SELECT {column} FROM verdicts WHERE {} AND {column} IS NOT NULL AND (session IS NOT NULL OR calls > 0)
-                       GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT {MOST_CHOICES}) ORDER BY 1",
-                condition.sql
-            );
-            rows(&self.connection, &sql, condition.params(), |row| Ok(text(row, 0)?.unwrap_or_default()))
+        let sql = format!(
+            "SELECT service, version, client, sessions FROM {} WHERE session IS NOT NULL OR calls > 0",
+            cohorts("cohort", "verdicts")
+        );
+        let cohorts = rows(&self.connection, &sql, [], |row| {
+            Ok(([text(row, 0)?, text(row, 1)?, text(row, 2)?], row.get::<_, u64>(3)?))
+        })?;
+        let commonest = |column: usize, service: Option<&str>| {
+            let mut counts = BTreeMap::<&Text, u64>::new();
+            for (values, sessions) in
+                cohorts.iter().filter(|([own, ..], _)| service.is_none() || own.as_deref() == service)
+            {
+                values[column].iter().for_each(|value| *counts.entry(value).or_default() += sessions);
+            }
+            let mut counts = Vec::from_iter(counts);
+            counts.sort_by_key(|(_, sessions)| std::cmp::Reverse(*sessions));
+            let mut values: Vec<_> = counts.into_iter().take(MOST_CHOICES).map(|(value, _)| value.clone()).collect();
+            values.sort();
+            values
         };
-        Ok(Choices {
-            services: values("service", &Filter::default())?,
-            versions: values("version", &within_service)?,
-            clients: values("client", &within_service)?,
-        })
+        let service = filter.service.as_deref();
+        Ok(Choices { services: commonest(0, None), versions: commonest(1, service), clients: commonest(2, service) })
     }
 }

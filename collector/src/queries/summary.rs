@@ -7,7 +7,7 @@ use coroner_lifecycle::{Confidence, FindingCode, Owner, Reason, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot, code};
+use super::{Filter, RATED, Snapshot, code, cohorts};
 use crate::judge::row::finding_bit;
 use crate::store::{Result, rows, text};
 
@@ -46,13 +46,16 @@ pub struct DeathFree {
 }
 
 impl DeathFree {
+    /// From the share that died, and the share that died or ended unexplained.
+    pub(super) fn of(dead: Rate, doubtful: Rate) -> Self {
+        Self { at_most: dead.complement(), at_least: doubtful.complement() }
+    }
+
     /// For sessions, then for machines.
     fn read(row: &duckdb::Row) -> duckdb::Result<(Self, Self)> {
-        let three = |first: usize| -> duckdb::Result<Self> {
-            let free = |dead| Ok::<_, duckdb::Error>(Rate::new(row.get(dead)?, row.get(first)?).complement());
-            Ok(Self { at_most: free(first + 1)?, at_least: free(first + 2)? })
-        };
-        Ok((three(0)?, three(3)?))
+        let (sessions, dead, doubtful, machines, with_dead, with_doubtful) = row.try_into()?;
+        let free = |dead, doubtful, all| Self::of(Rate::new(dead, all), Rate::new(doubtful, all));
+        Ok((free(dead, doubtful, sessions), free(with_dead, with_doubtful, machines)))
     }
 }
 
@@ -85,8 +88,8 @@ impl Snapshot {
         };
 
         let sql = format!(
-            "SELECT reason, findings, CASE WHEN death THEN confidence END, count(*), count(*) FILTER (death AND machine IS NULL) FROM sessions WHERE {} GROUP BY ALL",
-            condition.sql
+            "SELECT reason, findings, CASE WHEN death THEN confidence END, sessions, if(death AND machine IS NULL, sessions, 0) FROM {}",
+            cohorts("cohort", &format!("sessions WHERE {}", condition.sql))
         );
         for (reason, findings, confidence, count, unplaced) in
             rows(&self.connection, &sql, condition.params(), |row| {

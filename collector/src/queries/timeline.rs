@@ -4,8 +4,9 @@ use coroner_lifecycle::{Id, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Snapshot, Stamp};
-use crate::store::{IDS, Result, id_list, rows, text};
+use super::{SessionItem, Snapshot, Stamp};
+use crate::judge::neighbourhood::Entry;
+use crate::store::{Result, rows, text};
 
 /// The end of a long session says the most about how it ended.
 const FIRST_ENTRIES: u64 = 100;
@@ -29,55 +30,64 @@ pub struct TimelineEntry {
     pub attributes: serde_json::Map<String, serde_json::Value>,
 }
 
+/// SQL conditions for the rows that make up one session, and for their observations. DuckDB skips the rest of the history by them.
+fn narrowed(parts: &[Entry]) -> (String, String) {
+    let list = |id: fn(&Entry) -> Id| {
+        parts.iter().map(|part| format!("{}::UBIGINT", id(part).0)).collect::<Vec<_>>().join(", ")
+    };
+    let first_batch = parts.iter().map(|part| part.first_batch).min().unwrap_or_default();
+    let from = parts.iter().map(|part| part.extent.from.0).min().unwrap_or_default();
+    let to = parts.iter().map(|part| part.extent.to.0).max().unwrap_or_default();
+    (
+        format!("first_batch >= {first_batch} AND started_at <= {to} AND id IN ({})", list(|part| part.id)),
+        format!(
+            "batch >= {first_batch} AND began_at BETWEEN {from} AND {to} AND strand IN ({})",
+            list(|part| part.strand)
+        ),
+    )
+}
+
 impl Snapshot {
-    pub(super) fn sources(&self, session: Id) -> Result<Vec<Text>> {
-        let sql = "SELECT DISTINCT CASE WHEN kind <> 'host.said' THEN dialect WHEN instance_id IS NULL THEN 'host_telemetry' ELSE 'host_log' END AS source
-                   FROM observations JOIN verdicts v USING (strand)
-                   WHERE session = $1 AND batch >= (SELECT min(first_batch) FROM verdicts WHERE session = $1)
-                     AND began_at BETWEEN started_at AND last_seen_at AND source IS NOT NULL ORDER BY 1";
-        rows(&self.connection, sql, [session.0], |row| Ok(text(row, 0)?.unwrap_or_default()))
+    pub(super) fn sources(&self, parts: &[Entry]) -> Result<Vec<Text>> {
+        let (verdicts, observations) = narrowed(parts);
+        let sql = format!(
+            "SELECT DISTINCT CASE WHEN kind <> 'host.said' THEN dialect WHEN instance_id IS NULL THEN 'host_telemetry' ELSE 'host_log' END AS source
+             FROM (FROM observations WHERE {observations}) JOIN (FROM verdicts WHERE {verdicts}) USING (strand)
+             WHERE began_at BETWEEN started_at AND last_seen_at AND source IS NOT NULL ORDER BY 1"
+        );
+        rows(&self.connection, &sql, [], |row| Ok(text(row, 0)?.unwrap_or_default()))
     }
 
     /// Also gives how many entries are left out.
-    pub(super) fn timeline(&self, session: Id) -> Result<(Vec<TimelineEntry>, u64)> {
-        let parts =
-            rows(&self.connection, "SELECT strand, first_batch FROM verdicts WHERE session = ?", [session.0], |row| {
-                Ok((Id(row.get(0)?), row.get::<_, i64>(1)?))
-            })?;
+    pub(super) fn timeline(&self, session: &SessionItem, parts: &[Entry]) -> Result<(Vec<TimelineEntry>, u64)> {
+        let (verdicts, observations) = narrowed(parts);
         let sql = format!(
             "SELECT began_at, (began_at - started_at) / 1000, kind, dialect, tool, duration / 1000, reply_bytes, failed,
                     error_type, error_text, attributes, count(*) OVER () AS entries
-             FROM (SELECT o.*, s.started_at FROM observations o, sessions s
-                   WHERE s.id = ? AND batch >= ? AND o.strand IN {IDS} AND began_at BETWEEN s.started_at AND s.last_seen_at
-                     AND (kind <> 'life' OR began_at = s.last_seen_at)
-                     AND (kind <> 'tools/call' OR dialect = s.call_dialect OR failed AND dialect IN ('client', 'host_log', 'host_telemetry'))
-                     AND (NOT s.shared OR origin IN (SELECT id FROM origins WHERE session_id = s.session_id)))
+             FROM (SELECT o.*, s.started_at FROM (FROM observations WHERE {observations}) o, (FROM sessions WHERE {verdicts}) s
+                   WHERE (kind <> 'life' OR began_at = s.last_seen_at)
+                     AND (NOT s.shared OR origin IN (SELECT id FROM origins WHERE session_id = ?))
+                     AND (kind <> 'tools/call' OR dialect = s.call_dialect OR failed AND dialect IN ('client', 'host_log', 'host_telemetry')))
              QUALIFY row_number() OVER (ORDER BY began_at, key) NOT BETWEEN {FIRST_ENTRIES} + 1 AND entries - {LAST_ENTRIES}
              ORDER BY began_at, key"
         );
-        let first_batch = parts.iter().map(|(_, batch)| *batch).min();
         let mut total = 0;
-        let entries = rows(
-            &self.connection,
-            &sql,
-            duckdb::params![session.0, first_batch, id_list(parts.iter().map(|(strand, _)| *strand))],
-            |row| {
-                total = row.get(11)?;
-                Ok(TimelineEntry {
-                    at: Stamp::read(row, 0)?,
-                    offset_ms: row.get(1)?,
-                    kind: text(row, 2)?.unwrap_or_default(),
-                    source: text(row, 3)?,
-                    tool: text(row, 4)?,
-                    duration_ms: row.get(5)?,
-                    reply_bytes: row.get(6)?,
-                    failed: row.get(7)?,
-                    error_type: text(row, 8)?,
-                    error: text(row, 9)?,
-                    attributes: text(row, 10)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
-                })
-            },
-        )?;
+        let entries = rows(&self.connection, &sql, [session.session_id.as_deref()], |row| {
+            total = row.get(11)?;
+            Ok(TimelineEntry {
+                at: Stamp::read(row, 0)?,
+                offset_ms: row.get(1)?,
+                kind: text(row, 2)?.unwrap_or_default(),
+                source: text(row, 3)?,
+                tool: text(row, 4)?,
+                duration_ms: row.get(5)?,
+                reply_bytes: row.get(6)?,
+                failed: row.get(7)?,
+                error_type: text(row, 8)?,
+                error: text(row, 9)?,
+                attributes: text(row, 10)?.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
+            })
+        })?;
         let omitted = total - entries.len() as u64;
         Ok((entries, omitted))
     }

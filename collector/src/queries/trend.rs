@@ -7,8 +7,8 @@ use coroner_lifecycle::{Lapse, Reason, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::cells::{free_of_deaths, tallies};
-use super::{DeathFree, Filter, NOTHING, RATED, Snapshot, Stamp, code};
+use super::death_rates::DeathRates;
+use super::{DeathFree, Filter, RATED, Snapshot, Stamp, code};
 use crate::store::{Result, rows};
 
 const HOUR: Lapse = Lapse::minutes(60);
@@ -64,22 +64,20 @@ impl Snapshot {
                 (to - PERIODS.into_iter().map(|hours| HOUR * hours).find(fits).unwrap_or(HOUR), to)
             }
         };
-        let periods = [(from, to), (from - (to - from), from)];
-        let is_current = format!("CASE WHEN last_seen_at >= {} THEN '' END", from.0);
-        let cells = self.cells(&filter.during(Some(periods[1].0), Some(to)), [&is_current, NOTHING])?;
-        let groups = cells.groups(|cohort| {
-            Some((usize::from(cohort.traits[0].is_none()), (&cohort.service, &cohort.client, cohort.visibility)))
-        });
-        let [(current, ours), (previous, theirs)] = std::array::from_fn(|index| {
-            let cells = groups.iter().find(|(period, _)| *period == index).map_or(&[][..], |(_, cells)| cells);
-            let ((from, to), (sessions_free_of_deaths, machines_free_of_deaths)) =
-                (periods[index], free_of_deaths(cells));
-            (
-                PeriodHealth { from: Stamp(from), to: Stamp(to), sessions_free_of_deaths, machines_free_of_deaths },
-                tallies(cells, None),
-            )
-        });
-        Ok(Trend { current, previous, change: compare(&ours, &[&theirs]) })
+        let before = from - (to - from);
+        let ended = self.ended(&filter.during(Some(before), Some(to)), Some(&format!("last_seen_at >= {}", from.0)))?;
+        let rates =
+            ended.death_rates(|cohort| Some((cohort.is_marked, (&cohort.service, &cohort.client, cohort.visibility))));
+        let mut rates = BTreeMap::from_iter(rates);
+        let [ours, theirs] = [true, false].map(|is_current| rates.remove(&is_current).unwrap_or_default());
+        let health = |rates: &DeathRates, from, to| PeriodHealth {
+            from: Stamp(from),
+            to: Stamp(to),
+            sessions_free_of_deaths: rates.sessions_free,
+            machines_free_of_deaths: rates.machines_free,
+        };
+        let change = compare(&ours.group, &[&theirs.group], None);
+        Ok(Trend { current: health(&ours, from, to), previous: health(&theirs, before, from), change })
     }
 
     /// The first and the last ending whose time can be believed.

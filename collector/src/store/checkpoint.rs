@@ -5,7 +5,7 @@ use std::fs;
 use super::{LOG_FILE, Result, Store, lock, within};
 
 /// What the log holds is in memory too, and not compressed. At this size DuckDB tries a checkpoint by itself.
-pub const LARGEST_LOG: u64 = 64 << 20;
+pub const LARGEST_LOG: u64 = 48 << 20;
 /// A vacuum rewrites each table's last row group, which for verdicts takes a dozen checkpoints to fill.
 const CHECKPOINTS_PER_VACUUM: u32 = 12;
 

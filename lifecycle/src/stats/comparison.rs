@@ -4,23 +4,34 @@
 //! are pooled with Mantel-Haenszel weights. The variance is taken over machines, not sessions, so
 //! one machine that dies all day counts as one.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Rate, Z};
+use super::Z;
+use crate::Reason;
 
 /// One in a hundred, two-sided. A release is looked at many times, so 5% would often mislead.
 const DECISIVE: f64 = 2.576;
 /// A machine with more sessions than this weighs as if it had this many.
 const MOST_SESSIONS_PER_MACHINE: u64 = 5;
 
-/// One machine's ended sessions in one group and stratum. Machines and strata are numbered from 0.
+/// Ended sessions, by machine and stratum. Both are numbered from 0, alike in all groups that are compared.
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    sessions: Vec<Weight>,
+    deaths: Vec<(Weight, Reason)>,
+    /// For each stratum: its sessions as they weigh, and as they count.
+    strata: Vec<(f64, u64)>,
+    machines: usize,
+}
+
 #[derive(Clone, Copy, Debug)]
-pub struct Tally {
+struct Weight {
     stratum: u32,
     machine: u32,
-    sessions: u64,
-    weighted: Weighted,
+    amount: f64,
 }
 
 crate::codes! {
@@ -43,54 +54,79 @@ pub struct Difference {
 }
 
 /// Sessions and deaths on one side of a stratum, with each machine's weight capped.
-#[derive(Clone, Copy, Debug, Default)]
-struct Weighted {
+#[derive(Clone, Copy, Default)]
+struct Side {
     sessions: f64,
     deaths: f64,
+    count: u64,
 }
 
-impl Tally {
-    pub fn new(stratum: u32, machine: u32, deaths: Rate) -> Self {
-        let sessions = deaths.total.min(MOST_SESSIONS_PER_MACHINE) as f64;
-        let weighted = Weighted { sessions, deaths: sessions * deaths.share().unwrap_or_default() };
-        Self { stratum, machine, sessions: deaths.total, weighted }
+impl Group {
+    /// All that one machine has in a stratum, deaths included.
+    pub fn add_sessions(&mut self, stratum: usize, machine: u32, sessions: u64) {
+        let amount = sessions.min(MOST_SESSIONS_PER_MACHINE) as f64;
+        self.sessions.push(Weight { stratum: stratum as u32, machine, amount });
+        self.strata.resize(self.strata.len().max(stratum + 1), (0.0, 0));
+        self.strata[stratum].0 += amount;
+        self.strata[stratum].1 += sessions;
+        self.machines = self.machines.max(machine as usize + 1);
+    }
+
+    /// One of the machine's `sessions` in the stratum.
+    pub fn add_death(&mut self, stratum: usize, machine: u32, sessions: u64, cause: Reason) {
+        let amount = sessions.min(MOST_SESSIONS_PER_MACHINE) as f64 / sessions as f64;
+        self.deaths.push((Weight { stratum: stratum as u32, machine, amount }, cause));
+    }
+
+    pub fn deaths_by_cause(&self) -> BTreeMap<Reason, u64> {
+        let mut deaths = BTreeMap::new();
+        self.deaths.iter().for_each(|(_, cause)| *deaths.entry(*cause).or_default() += 1);
+        deaths
+    }
+
+    fn deaths_of(&self, cause: Option<Reason>) -> impl Iterator<Item = &Weight> {
+        self.deaths.iter().filter(move |(_, own)| cause.is_none_or(|cause| cause == *own)).map(|(weight, _)| weight)
     }
 }
 
-/// The baseline may be several groups.
-pub fn compare(group: &[Tally], baseline: &[&[Tally]]) -> Difference {
-    let lists = || std::iter::once((0, group)).chain(baseline.iter().map(|tallies| (1, *tallies)));
-    let sides = || lists().flat_map(|(side, tallies)| tallies.iter().map(move |tally| (side, tally)));
-    let (mut strata, mut machines) = (Vec::<[Weighted; 2]>::new(), 0);
-    sides().for_each(|(side, tally)| {
-        strata.resize(strata.len().max(tally.stratum as usize + 1), Default::default());
-        machines = machines.max(tally.machine as usize + 1);
-        let sum = &mut strata[tally.stratum as usize][side];
-        sum.sessions += tally.weighted.sessions;
-        sum.deaths += tally.weighted.deaths;
-    });
+/// In deaths of one cause, or of any. The baseline may be several groups.
+pub fn compare(group: &Group, baseline: &[&Group], cause: Option<Reason>) -> Difference {
+    let sides = || std::iter::once((0, group)).chain(baseline.iter().map(|group| (1, *group)));
+    let most = |size: fn(&Group) -> usize| sides().map(|(_, group)| size(group)).max().unwrap_or_default();
+    let mut strata = vec![[Side::default(); 2]; most(|group| group.strata.len())];
+    for (side, group) in sides() {
+        for (both, (sessions, count)) in strata.iter_mut().zip(&group.strata) {
+            both[side].sessions += sessions;
+            both[side].count += count;
+        }
+        group.deaths_of(cause).for_each(|death| strata[death.stratum as usize][side].deaths += death.amount);
+    }
     let weight =
-        |[ours, theirs]: &[Weighted; 2]| ours.sessions * theirs.sessions / (ours.sessions + theirs.sessions).max(1.0);
+        |[ours, theirs]: &[Side; 2]| ours.sessions * theirs.sessions / (ours.sessions + theirs.sessions).max(1.0);
     let total_weight: f64 = strata.iter().map(weight).sum();
-    if total_weight == 0.0 {
-        return Difference { verdict: Change::TooEarly, difference: None, low: None, high: None, sessions_compared: 0 };
+    let sessions_compared = strata.iter().filter(|both| weight(both) > 0.0).flatten().map(|side| side.count).sum();
+    if sessions_compared == 0 {
+        return Difference { verdict: Change::TooEarly, difference: None, low: None, high: None, sessions_compared };
     }
 
     // Each machine's part in the difference, measured from the rate that both sides would share.
-    let rate_and_scales = |both @ [ours, theirs]: &[Weighted; 2]| {
-        let share = Some(weight(both) / total_weight).filter(|share| *share > 0.0)?;
-        let common_rate = (ours.deaths + theirs.deaths) / (ours.sessions + theirs.sessions);
-        Some((common_rate, [share / ours.sessions, -share / theirs.sessions]))
-    };
-    let shared: Vec<_> = strata.iter().map(rate_and_scales).collect();
-    let (mut parts, mut sessions_compared) = (vec![0.0; machines], 0);
-    sides().for_each(|(side, tally)| {
-        if let Some((common_rate, scales)) = &shared[tally.stratum as usize] {
-            parts[tally.machine as usize] +=
-                (tally.weighted.deaths - tally.weighted.sessions * common_rate) * scales[side];
-            sessions_compared += tally.sessions;
-        }
+    let effects = [(0, 1.0), (1, -1.0)].map(|(side, sign)| {
+        let of_death_and_session = |both @ [ours, theirs]: &[Side; 2]| {
+            let death = sign * weight(both) / total_weight / both[side].sessions.max(1.0);
+            (death, -death * (ours.deaths + theirs.deaths) / (ours.sessions + theirs.sessions).max(1.0))
+        };
+        strata.iter().map(of_death_and_session).collect::<Vec<_>>()
     });
+    let mut parts = vec![0.0; most(|group| group.machines)];
+    for (effects, group) in sides().map(|(side, group)| (&effects[side], group)) {
+        group
+            .deaths_of(cause)
+            .for_each(|own| parts[own.machine as usize] += own.amount * effects[own.stratum as usize].0);
+        group
+            .sessions
+            .iter()
+            .for_each(|own| parts[own.machine as usize] += own.amount * effects[own.stratum as usize].1);
+    }
     let difference: f64 = parts.iter().sum();
     let error = parts.iter().map(|part| part * part).sum::<f64>().sqrt();
     let verdict = match difference {

@@ -7,7 +7,7 @@ mod last_calls;
 mod rate;
 mod survival;
 
-pub use comparison::{Change, Difference, Tally, compare};
+pub use comparison::{Change, Difference, Group, compare};
 pub use early_deaths::{CallCount, EarlyDeathRow, EarlyDeaths, Pattern};
 pub use gate::{Gate, GateEvidence, GateOutcome};
 pub use last_calls::{LastShare, last_shares};
