@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use axum::Router;
 use axum::extract::Request;
-use axum::middleware::{Next, from_fn};
-use axum::{Extension, Router};
 use coroner_collector::{Limits, Peer};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
@@ -22,8 +23,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::timeout::RequestBodyTimeoutLayer;
+use tower_http::catch_panic::CatchPanic;
+use tower_http::timeout::RequestBodyTimeout;
 
 use crate::config::Tls;
 
@@ -138,22 +139,18 @@ async fn converse(
     mut stop: watch::Receiver<()>,
 ) {
     let (requests, mut activity) = watch::channel(0);
-    let note = move |request: Request, next: Next| {
+    let routes = RequestBodyTimeout::new(port.routes.clone(), port.limits.patience * PAUSES_IN_A_BODY);
+    let routes = TowerToHyperService::new(CatchPanic::new(routes));
+    let service = service_fn(move |mut request: Request<Incoming>| {
         requests.send_modify(|requests| *requests += 1);
-        let busy = Busy(requests.clone());
-        async move { (next.run(request).await, busy).0 }
-    };
-    let service = Router::new().fallback_service(port.routes.clone()).layer((
-        from_fn(note),
-        Extension(*peer),
-        CatchPanicLayer::new(),
-        RequestBodyTimeoutLayer::new(port.limits.patience * PAUSES_IN_A_BODY),
-    ));
+        request.extensions_mut().insert(*peer);
+        let (busy, response) = (Busy(requests.clone()), routes.call(request));
+        async move { (response.await, busy).0 }
+    });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(LARGEST_BUFFER);
     builder.http2().max_concurrent_streams(MOST_STREAMS);
-    let mut connection =
-        std::pin::pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     let mut has_asked = false;
     let idle = async {
         loop {

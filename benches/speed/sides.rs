@@ -10,6 +10,7 @@ use crate::usage::bytes_under;
 
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/.venv/bin/python");
 const CLICKHOUSE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/clickhouse_http.py");
+const BETWEEN_POLLS: Duration = Duration::from_millis(40);
 
 pub trait Side {
     /// For HTTP and for gRPC.
@@ -32,7 +33,7 @@ impl Side for Coroner {
         let status = loop {
             match self.fetch("/api/v1/status").json() {
                 status if status["pending"] == 0 => break status,
-                _ => std::thread::sleep(Duration::from_millis(100)),
+                _ => std::thread::sleep(BETWEEN_POLLS),
             }
         };
         assert_eq!(status["calls"], calls);
@@ -94,7 +95,9 @@ impl Side for Rotel {
     }
 
     fn wait_until_stored(&self, spans: u64, _: u64) {
-        eventually("all spans", || (self.ask("SELECT count() FROM otel.otel_traces") >= spans).then_some(()));
+        while self.ask("SELECT count() FROM otel.otel_traces") < spans {
+            std::thread::sleep(BETWEEN_POLLS);
+        }
     }
 
     fn bytes_on_disk(self: Box<Self>) -> u64 {

@@ -12,8 +12,8 @@ pub(super) struct Machines<C> {
     pub cohorts: Vec<C>,
     /// For each cohort. A session on no known machine has one of its own, which counts in no share of machines.
     is_placed: Vec<bool>,
-    /// A machine's number above a cohort's, for each session, in order.
-    sessions: Vec<u64>,
+    /// A machine's number and a cohort's index for each session, in order of machine.
+    sessions: Vec<(u32, u32)>,
 }
 
 /// Sessions in a group that meet a test, and machines with any that do.
@@ -58,20 +58,25 @@ impl Snapshot {
             is_placed.push(row.get("is_placed")?);
             read(row)
         })?;
-        let (mut machines, mut sessions) = (Default::default(), Vec::new());
+        // Machines are hashes, so their first byte divides them into parts that are sorted within the processor's cache.
+        let mut parts = vec![Vec::new(); 256];
         each_row(
             &self.connection,
             &format!("SELECT coalesce(machine, id), {key} FROM {source}"),
             filtered.params(),
             |row| {
-                if let Some(cohort) = numbers.get(&row[1].as_unsigned()) {
-                    sessions.push(
-                        (number(&mut machines, row[0].as_id().unwrap_or_default()) as u64) << 32 | *cohort as u64,
-                    );
+                if let Some((machine, cohort)) = row[0].as_unsigned().zip(numbers.get(&row[1].as_unsigned())) {
+                    parts[(machine >> 56) as usize].push((machine, *cohort as u32));
                 }
             },
         )?;
-        sessions.sort_unstable();
+        let (mut sessions, mut machines) = (Vec::with_capacity(parts.iter().map(Vec::len).sum()), 0..);
+        for mut part in parts {
+            part.sort_unstable_by_key(|(machine, _)| *machine);
+            for (own, machine) in part.chunk_by(|a, b| a.0 == b.0).zip(&mut machines) {
+                sessions.extend(own.iter().map(|(_, cohort)| (machine, *cohort)));
+            }
+        }
         Ok(Machines { cohorts, is_placed, sessions })
     }
 }
@@ -79,8 +84,8 @@ impl Snapshot {
 impl<C> Machines<C> {
     /// Each machine's number, with the index of each of its sessions' cohorts.
     pub fn each(&self) -> impl Iterator<Item = (u32, impl Iterator<Item = usize> + Clone)> {
-        let runs = self.sessions.chunk_by(|a, b| a >> 32 == b >> 32);
-        runs.map(|own| ((own[0] >> 32) as u32, own.iter().map(|session| *session as u32 as usize)))
+        let runs = self.sessions.chunk_by(|a, b| a.0 == b.0);
+        runs.map(|own| (own[0].0, own.iter().map(|(_, cohort)| *cohort as usize)))
     }
 
     /// `place` gives a cohort's group, if it is in one, and whether it meets the test.
@@ -92,8 +97,8 @@ impl<C> Machines<C> {
         let mut numbered = |(group, is_hit): (G, bool)| (number(&mut groups, group), is_hit);
         let places: Vec<_> = self.cohorts.iter().map(|cohort| place(cohort).map(&mut numbered)).collect();
         // With the last machine that each group has counted, and the last that it has counted as a hit.
-        let mut counts = vec![(Reach::default(), u64::MAX, u64::MAX); groups.len()];
-        for (machine, cohort) in self.sessions.iter().map(|session| (session >> 32, *session as u32 as usize)) {
+        let mut counts = vec![(Reach::default(), u32::MAX, u32::MAX); groups.len()];
+        for (machine, cohort) in self.sessions.iter().map(|(machine, cohort)| (*machine, *cohort as usize)) {
             let Some((group, is_hit)) = places[cohort] else { continue };
             let ((reach, counted, hit), is_placed) = (&mut counts[group], self.is_placed[cohort]);
             reach.sessions.total += 1;

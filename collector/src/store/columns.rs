@@ -85,7 +85,7 @@ impl Column {
 /// For results with many rows.
 pub fn each_row(connection: &Connection, sql: &str, params: impl Params, mut visit: impl FnMut(&[Cell])) -> Result<()> {
     let mut statement = connection.prepare(sql)?;
-    drop(statement.query_arrow(params)?);
+    drop(statement.stream_arrow(params)?);
     while let Some(chunk) = statement.step()? {
         let width = chunk.num_columns();
         let mut cells = vec![Cell::Flag(None); width * chunk.len()];

@@ -22,7 +22,7 @@ pub fn open(folder: &Path, mode: AccessMode, largest_log: u64, largest_spill: u6
     _ = connection.execute_batch("SET GLOBAL TimeZone = 'UTC'");
     connection.execute_batch(&format!(
         "SET checkpoint_threshold = '{largest_log}B'; SET max_temp_directory_size = '{largest_spill}B'; SET allowed_directories = [{}];
-         SET allowed_configs = ['max_vacuum_tasks'];
+         SET max_vacuum_tasks = 0; SET allowed_configs = ['max_vacuum_tasks'];
          SET enable_external_access = false; SET lock_configuration = true",
         literal(&folder.join(SCRATCH))
     ))?;

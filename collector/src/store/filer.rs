@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use coroner_lifecycle::Id;
 use duckdb::Connection;
@@ -16,9 +16,8 @@ use super::{Cell, Columns, Fault, Result, Store, StoreError, lock};
 /// Forgetting an origin only means that its row is written again.
 const MOST_REMEMBERED_ORIGINS: usize = 200_000;
 const SKIPPED_ROWS_BETWEEN_MERGES: usize = 10_000;
-/// A commit costs much the same for one export as for thousands, so resting this many times as long as one took gathers more.
-const RESTS: u32 = 8;
-const LONGEST_REST: Duration = Duration::from_millis(400);
+/// A commit costs much the same for one export as for thousands, so while more keep coming they are gathered for this long.
+const GATHERING: Duration = Duration::from_millis(400);
 const RETRY: Duration = Duration::from_secs(1);
 
 /// What earlier filings wrote.
@@ -35,9 +34,8 @@ impl Default for Written {
 
 pub fn run(store: &Store) {
     while store.backlog.wait_for_unfiled() {
-        let began = Instant::now();
         match store.file() {
-            Ok(()) => store.backlog.gather((RESTS * began.elapsed()).min(LONGEST_REST)),
+            Ok(()) => store.backlog.gather(GATHERING),
             Err(error) => {
                 store.health.failed(Fault::of(&error), error);
                 store.backlog.pause(RETRY);

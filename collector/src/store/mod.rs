@@ -74,8 +74,8 @@ pub struct Store {
     pub fresh: Mutex<fresh::Fresh>,
     pub backlog: Backlog,
     pub health: Health,
-    /// The routine ones, since the start.
-    checkpoints: Mutex<u32>,
+    /// Whoever holds this is making one.
+    has_checkpointed: Mutex<bool>,
 }
 
 /// A connection that keeps the database from being reopened, so it is held for one piece of work only.
@@ -121,7 +121,7 @@ impl Store {
             fresh: Mutex::default(),
             backlog,
             health,
-            checkpoints: Mutex::default(),
+            has_checkpointed: Mutex::default(),
         };
         // A server on a full disk must still start, and the filer will try again.
         _ = store.file();
@@ -132,7 +132,7 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         self.file()?;
         self.inbox.remove_empty_files()?;
-        self.routine_checkpoint()
+        self.last_checkpoint()
     }
 
     pub fn connection(&self) -> Result<Lease> {

@@ -15,7 +15,7 @@ const MOST_QUEUED_EXPORTS: usize = 4096;
 const MOST_QUEUED_BYTES: usize = 32 << 20;
 const LARGEST_INBOX_FILE: u64 = 6 << 20;
 /// A sync costs the same for one export as for many.
-const BETWEEN_SYNCS: Duration = Duration::from_millis(1);
+const BETWEEN_SYNCS: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
 pub enum NotStored {
