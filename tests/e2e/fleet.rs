@@ -157,3 +157,23 @@ fn a_release_is_not_worse_for_reaching_a_harsher_host_or_for_reporting_more() {
     let unseen = &comparisons["versions"][3]["sessions_free_of_deaths"];
     assert_eq!(json!([unseen["at_least"]["share"], unseen["at_most"]["share"]]), json!([0.0, 1.0]));
 }
+
+#[test]
+fn one_machine_that_is_stopped_all_day_does_not_hide_its_hosts_limit() {
+    let stopped = |name: String, machine: &str, start: f64, idle: f64| {
+        let stop = json!({"coroner.stop": "eof", "coroner.host.alive": true});
+        process(&name, machine).with("mcp.client.name", "atlas").calls(start, 1).event(
+            "coroner.end",
+            start + idle,
+            stop,
+        )
+    };
+    // Hours apart, so that the noisy machine's sessions are not each other's neighbours.
+    let noisy = (0..10_100)
+        .map(|index| stopped(index.to_string(), "noisy", -7200.0 * f64::from(index), 20.0 + f64::from(index % 90)));
+    let older = (0..8).map(|index| stopped(format!("old-{index}"), &format!("m{index}"), -8e7, 300.0));
+    let coroner = Coroner::start();
+    coroner.send(&noisy.chain(older).collect::<Vec<_>>());
+    let limits = coroner.items("host-limits");
+    assert_eq!(json!([limits[0]["kind"], limits[0]["sessions"], limits.len()]), json!(["idle_timeout_s", 8, 1]));
+}

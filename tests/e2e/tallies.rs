@@ -1,4 +1,4 @@
-//! Calls are added up ahead of time. Whatever happens to them afterwards, the sums agree with the calls themselves.
+//! Calls and sessions are added up ahead of time. Whatever happens to them afterwards, the sums stay true.
 
 use nix::sys::signal::Signal;
 use rand::SeedableRng;
@@ -57,6 +57,10 @@ fn assert_tallies_hold(coroner: &Coroner) {
         );
         let counted = Reply::of(agent().post(format!("{}/api/v1/sql", coroner.ui)).send(sql)).json();
         assert_eq!(tallied, counted["rows"], "{query}");
+    }
+    // With a period, sessions are counted one by one.
+    for route in ["early-deaths", "stalls", "survival"] {
+        assert_eq!(coroner.get(route), coroner.get(&format!("{route}?from=2001-01-01T00:00:00Z")), "{route}");
     }
 }
 

@@ -10,6 +10,7 @@ pub mod neighbourhood;
 mod pass;
 pub mod row;
 mod ruling;
+mod session_counts;
 pub mod tallies;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -80,6 +81,7 @@ fn prepare(connection: &Connection, silence: Lapse) -> Result<i64> {
     let transaction = connection.unchecked_transaction()?;
     transaction.execute_batch(DERIVED_SCHEMA)?;
     tallies::create(&transaction)?;
+    session_counts::create(&transaction)?;
     transaction.execute("UPDATE progress SET rules = ?, silence = ?", params![rules, silence.0])?;
     transaction.commit()?;
     Ok(0)

@@ -87,7 +87,7 @@ impl Bench {
         let sql = "UPDATE progress SET batch = $1, last_export = if($2 > 0, $1, last_export), judged_at = $3";
         transaction.execute(sql, params![through, records, now.0])?;
         self.untallied += records;
-        // Learning scans a service's history, so while data keeps coming it gets only a share of the time.
+        // Learning costs the same for one record as for many, so while data keeps coming it gets only a share of the time.
         let may_learn =
             (records == 0 && backlog.unfiled == 0) || self.learned.0.elapsed() >= self.learned.1 * LEARNING_RESTS;
         self.conclude(transaction, change, may_learn, now)?;

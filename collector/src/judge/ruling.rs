@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::fleet::Digests;
 use super::neighbourhood::{self, Entry, Extent, Neighbour};
 use super::row::{Row, Stored};
-use super::tallies;
+use super::{session_counts, tallies};
 use crate::store::{Columns, Result};
 
 /// What to judge again: stored rows, and new facts that take the place of stored rows.
@@ -144,10 +144,12 @@ fn guests(judged: &[Judged], inputs: &HashMap<Id, Input>) -> Result<Vec<(Judged,
 }
 
 fn replace(connection: &Connection, outdated: &[&Entry], rows: &[Row]) -> Result<()> {
+    session_counts::add(connection, outdated.iter().copied(), -1)?;
     if let Some((condition, ids)) = neighbourhood::exactly(outdated.iter().copied()) {
         connection.execute(&format!("DELETE FROM verdicts WHERE {condition}"), ids)?;
     }
     let mut columns = Columns::default();
     rows.iter().for_each(|row| row.push_to(&mut columns));
-    columns.append_to(connection, "verdicts")
+    columns.append_to(connection, "verdicts")?;
+    session_counts::add(connection, rows.iter().map(|row| &row.entry), 1)
 }

@@ -6,11 +6,14 @@
 use coroner_lifecycle::{Id, Lapse};
 use duckdb::Connection;
 
+use super::session_counts;
 use crate::store::{Result, few, id_list};
 
 /// Each bucket is this much wider than the one before, as a power of e. Its middle is within 3.2% of all its values.
 pub const BUCKET_WIDTH: f64 = 1.0 / 16.0;
 const FEWEST_ROWS_TO_MERGE: u64 = 200_000;
+/// Of the two tables that grow the fastest.
+const ROWS: &str = "(SELECT count(*) FROM call_durations) + (SELECT count(*) FROM session_counts)";
 
 pub struct Tally {
     pub table: &'static str,
@@ -111,8 +114,8 @@ pub fn position(connection: &Connection) -> Result<i64> {
 
 /// Adds the batches that have been judged since.
 pub fn advance(connection: &Connection) -> Result<()> {
-    let sql = "SELECT tallied, batch, merged_rows, (SELECT count(*) FROM call_durations) FROM progress";
-    let (tallied, judged, merged, rows): (i64, i64, u64, u64) = connection.query_row(sql, [], |row| row.try_into())?;
+    let sql = format!("SELECT tallied, batch, merged_rows, {ROWS} FROM progress");
+    let (tallied, judged, merged, rows): (i64, i64, u64, u64) = connection.query_row(&sql, [], |row| row.try_into())?;
     add(connection, &counted_among(&format!("batch > {tallied} AND batch <= {judged}")), 1)?;
     connection.execute_batch("UPDATE progress SET tallied = batch")?;
     if rows > FEWEST_ROWS_TO_MERGE + 2 * merged { merge(connection) } else { Ok(()) }
@@ -121,7 +124,8 @@ pub fn advance(connection: &Connection) -> Result<()> {
 /// Afterwards no row names what has been taken back.
 pub fn merge(connection: &Connection) -> Result<()> {
     ALL.iter().try_for_each(|tally| tally.merge(connection))?;
-    Ok(connection.execute_batch("UPDATE progress SET merged_rows = (SELECT count(*) FROM call_durations)")?)
+    session_counts::merge(connection)?;
+    Ok(connection.execute_batch(&format!("UPDATE progress SET merged_rows = {ROWS}"))?)
 }
 
 /// Around any change to the tallied calls of some strands, or to how they count. Each strand comes with its first batch.

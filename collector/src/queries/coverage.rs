@@ -5,7 +5,7 @@ use coroner_lifecycle::stats::Rate;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot, cohorts};
+use super::{Filter, RATED, Snapshot, cohorts, sessions_where};
 use crate::store::{Result, rows, text};
 
 /// A code, the sessions that lack it, the unexplained endings among them that it could explain, and the change.
@@ -66,7 +66,8 @@ pub struct Gap {
 
 impl Snapshot {
     pub fn coverage(&self, filter: &Filter) -> Result<Coverage> {
-        let count = |test: &str| format!("coalesce(sum(sessions) FILTER ({test}), 0)::BIGINT");
+        // The total has a row even with no sessions.
+        let count = |test: &str| format!("coalesce({}, 0)", sessions_where(test));
         let columns = GAPS.map(|(_, lacks, helps, _)| {
             format!("{}, {}", count(lacks), count(&format!("reason = 'unknown' AND {lacks} AND {helps}")))
         });

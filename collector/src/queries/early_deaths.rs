@@ -11,7 +11,7 @@ use duckdb::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, NOTHING, RATED, Snapshot, code};
+use super::{Filter, NOTHING, RATED, Snapshot, code, sessions_where};
 use crate::store::{Result, rows, text};
 
 #[derive(Serialize, JsonSchema)]
@@ -67,11 +67,18 @@ pub fn counts_by(
     group: &str,
 ) -> Result<BTreeMap<Option<Text>, Vec<CallCount>>> {
     let condition = filter.on_sessions();
+    let counts = [
+        "reason IS NULL",
+        "reason IS NOT NULL",
+        "healthy",
+        "is_placed AND restarted",
+        "is_placed AND reason IS NOT NULL",
+    ];
     let sql = format!(
-        "SELECT {group}, calls, count(*) FILTER (reason IS NULL), count(reason), count(*) FILTER (healthy),
-                count(machine) FILTER (restarted), count(machine) FILTER (reason IS NOT NULL),
-                coalesce(sum(last_call_at - first_call_at) FILTER (reason IS NOT NULL), 0) / 1e6
-         FROM sessions WHERE {} AND {RATED} GROUP BY 1, 2 ORDER BY calls",
+        "SELECT {group}, calls, {}, sum(if(reason IS NULL, 0, span)) / 1e6
+         FROM {} WHERE {} AND {RATED} GROUP BY 1, 2 HAVING sum(sessions) > 0 ORDER BY calls",
+        counts.map(sessions_where).join(", "),
+        filter.session_counts(),
         condition.sql
     );
     let counts = rows(connection, &sql, condition.params(), |row| {

@@ -59,6 +59,11 @@ impl Filter {
         self.between("began_at", "began_at")
     }
 
+    /// The rows to add up, each of which stands for its `sessions`.
+    pub(super) fn session_counts(&self) -> &'static str {
+        if self.from.or(self.to).is_some() { "single_sessions" } else { "session_counts" }
+    }
+
     /// Without the period.
     pub(super) fn on_labels(&self) -> Condition {
         Self { from: None, to: None, ..self.clone() }.on_sessions()

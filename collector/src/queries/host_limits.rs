@@ -1,16 +1,16 @@
 //! Each host's limits as the fleet shows them, and the tools that come close to one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use coroner_lifecycle::fleet::{Limit, LimitKind, Sample, measure_limits};
-use coroner_lifecycle::{Bytes, Id, Lapse, Measures, REPLY_BANDS, Text};
+use coroner_lifecycle::{Bytes, Lapse, Measures, REPLY_BANDS, Text};
 use duckdb::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::calls::{Measured, Name};
 use super::{Filter, Snapshot};
-use crate::store::{Result, id, rows, text};
+use crate::store::{Cell, Result, each_row, rows, text};
 
 /// The newest this many for each host, and fewer for each machine, so that one cannot crowd out the rest.
 const MOST_SAMPLES: usize = 5000;
@@ -35,6 +35,8 @@ pub struct NearTool {
     pub p99: f64,
 }
 
+type Samples = BTreeMap<Option<Text>, Vec<Sample>>;
+
 /// Which restart delays may show a stall limit.
 pub enum Delays {
     /// For the rules, which must not learn from their own verdicts.
@@ -42,27 +44,49 @@ pub enum Delays {
     AfterStalls,
 }
 
-pub fn by_client(
+/// Each host's, newest first, from among its `latest` endings that were measured. None if that may have left some out.
+fn samples(
     connection: &Connection,
     filter: &Filter,
-    delays: Delays,
-) -> Result<BTreeMap<Option<Text>, Vec<Limit>>> {
+    delays: &Delays,
+    latest: Option<usize>,
+) -> Result<Option<Samples>> {
     let condition = filter.on_sessions();
     let delay = match delays {
         Delays::AfterAnyLargeReply => "restart_delay",
         Delays::AfterStalls => "CASE WHEN reason = 'pipe_stall' THEN restart_delay END",
     };
+    let cut_off = latest.map_or("NULL::BIGINT".into(), |latest| format!("max(ended_at, {latest})[{latest}]"));
     let sql = format!(
-        "FROM (SELECT client, id, machine, idle, age, stall, {delay} AS delay, call_wait, startup_wait, grace, fatal_frame, ended_at
-               FROM sessions WHERE {} AND coalesce(idle, age, stall, {delay}, call_wait, startup_wait, grace, fatal_frame::BIGINT) IS NOT NULL
+        "WITH measured AS NOT MATERIALIZED (
+             SELECT client, id, machine, idle, age, stall, {delay} AS delay, call_wait, startup_wait, grace, fatal_frame, ended_at
+             FROM sessions WHERE {} AND coalesce(idle, age, stall, {delay}, call_wait, startup_wait, grace, fatal_frame::BIGINT) IS NOT NULL),
+         hosts AS (SELECT client AS host, {cut_off} AS cut_off FROM measured GROUP BY 1)
+         FROM (SELECT measured.*, cut_off IS NOT NULL FROM measured JOIN hosts ON client IS NOT DISTINCT FROM host
+               WHERE coalesce(ended_at >= cut_off, true)
                QUALIFY row_number() OVER (PARTITION BY client, machine ORDER BY ended_at DESC, id) <= {MOST_SAMPLES_PER_MACHINE})
          QUALIFY row_number() OVER (PARTITION BY client ORDER BY ended_at DESC, id) <= {MOST_SAMPLES} ORDER BY ended_at DESC, id",
         condition.sql
     );
-    let mut samples: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (client, sample) in rows(connection, &sql, condition.params(), |row| Ok((text(row, 0)?, sample(row)?)))? {
-        samples.entry(client).or_default().push(sample);
-    }
+    let (mut samples, mut cut_hosts) = (Samples::new(), BTreeSet::new());
+    each_row(connection, &sql, condition.params(), |row| {
+        samples.entry(row[0].to_text()).or_default().push(sample(row));
+        cut_hosts.extend(matches!(row[12], Cell::Flag(Some(true))).then(|| row[0].to_text()));
+    })?;
+    Ok(cut_hosts.iter().all(|host| samples[host].len() == MOST_SAMPLES).then_some(samples))
+}
+
+pub fn by_client(
+    connection: &Connection,
+    filter: &Filter,
+    delays: Delays,
+) -> Result<BTreeMap<Option<Text>, Vec<Limit>>> {
+    // Ranking all of a long history is slow, and is needed only when a few machines have most of the latest endings.
+    let samples = match samples(connection, filter, &delays, Some(2 * MOST_SAMPLES))? {
+        Some(samples) => samples,
+        None => samples(connection, filter, &delays, None)?.unwrap_or_default(),
+    };
+    let condition = filter.on_sessions();
     let mut survived: BTreeMap<_, Vec<_>> = BTreeMap::new();
     if samples.values().flatten().any(|sample| sample.measures.fatal_frame.is_some()) {
         let sql = format!(
@@ -82,20 +106,20 @@ pub fn by_client(
     Ok(samples.into_iter().map(measure).collect())
 }
 
-fn sample(row: &duckdb::Row) -> duckdb::Result<Sample> {
-    let lapse = |index| row.get::<_, Option<i64>>(index).map(|value| value.map(Lapse));
+fn sample(row: &[Cell]) -> Sample {
+    let lapse = |index: usize| row[index].as_int().map(Lapse);
     let measures = Measures {
-        idle: lapse(3)?,
-        age: lapse(4)?,
-        stall: lapse(5)?,
-        restart_delay: lapse(6)?,
-        call: lapse(7)?,
-        startup: lapse(8)?,
-        grace: lapse(9)?,
-        fatal_frame: row.get::<_, Option<u64>>(10)?.map(Bytes),
+        idle: lapse(3),
+        age: lapse(4),
+        stall: lapse(5),
+        restart_delay: lapse(6),
+        call: lapse(7),
+        startup: lapse(8),
+        grace: lapse(9),
+        fatal_frame: row[10].as_unsigned().map(Bytes),
         ..Measures::default()
     };
-    Ok(Sample { session: Id(row.get(1)?), machine: id(row, 2)?, measures })
+    Sample { session: row[1].as_id().unwrap_or_default(), machine: row[2].as_id(), measures }
 }
 
 impl Snapshot {

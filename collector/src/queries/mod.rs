@@ -158,6 +158,11 @@ fn cohorts(key: &str, source: &str) -> String {
     format!("(SELECT {key} AS key, count(*) AS sessions, any_value(COLUMNS(*)) FROM {source} GROUP BY 1)")
 }
 
+/// Adds up `sessions` over the rows that meet a test.
+fn sessions_where(test: &str) -> String {
+    format!("sum(if({test}, sessions, 0))::BIGINT")
+}
+
 /// In the place of a column to group by.
 const NOTHING: &str = "NULL::VARCHAR";
 

@@ -9,7 +9,7 @@ use duckdb::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, Snapshot};
+use super::{Filter, Snapshot, sessions_where};
 use crate::store::{Result, rows, text};
 
 #[derive(Serialize, JsonSchema)]
@@ -42,15 +42,17 @@ pub(super) struct Group {
 pub(super) fn reply_endings(connection: &Connection, filter: &Filter, is_ending: &str) -> Result<Vec<Group>> {
     // What follows an open session's last reply is not known yet, so that reply is left out.
     let band = |band| {
-        format!(
-            "count(*) FILTER ({is_ending} AND last_band = {band}), (sum(replies_{band}) - count(*) FILTER (reason IS NULL AND last_band = {band}))::BIGINT"
-        )
+        let [ended, open] =
+            [is_ending, "reason IS NULL"].map(|test| sessions_where(&format!("{test} AND last_band = {band}")));
+        format!("{ended}, (sum(replies_{band}) - {open})::BIGINT")
     };
     let condition = filter.on_sessions();
     let sql = format!(
-        "SELECT service, client, version, count(reason) FILTER (last_band IS NOT NULL), count(*) FILTER (reason = 'pipe_stall'), {}
-         FROM sessions WHERE {} AND NOT shared GROUP BY 1, 2, 3",
+        "SELECT service, client, version, {}, {}, {} FROM {} WHERE {} AND NOT shared GROUP BY 1, 2, 3 HAVING sum(sessions) > 0",
+        sessions_where("reason IS NOT NULL AND last_band IS NOT NULL"),
+        sessions_where("reason = 'pipe_stall'"),
         (0..REPLY_BANDS.len()).map(band).collect::<Vec<_>>().join(", "),
+        filter.session_counts(),
         condition.sql
     );
     rows(connection, &sql, condition.params(), |row| {
