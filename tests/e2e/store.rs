@@ -84,15 +84,49 @@ fn a_locked_newer_or_damaged_database_gets_a_clear_message_and_is_left_untouched
     }
 }
 
-#[test]
-fn a_database_of_each_released_schema_opens_whole() {
+fn folder_of_schema(version: u32) -> Arc<TempDir> {
     let folder = Arc::new(TempDir::new().unwrap());
     std::fs::create_dir(folder.path().join("data")).unwrap();
-    let stored = zstd::decode_all(std::fs::File::open(fixture("databases/schema-1.duckdb.zst")).unwrap()).unwrap();
-    std::fs::write(folder.path().join("data/coroner.duckdb"), stored).unwrap();
+    let packed = std::fs::File::open(fixture(&format!("databases/schema-{version}.duckdb.zst"))).unwrap();
+    std::fs::write(folder.path().join("data/coroner.duckdb"), zstd::decode_all(packed).unwrap()).unwrap();
+    folder
+}
+
+fn serve_for_good(folder: Arc<TempDir>) -> Coroner {
     let mut serve = command("serve");
-    serve.arg("--data").arg(folder.path().join("data")).env("CORONER_RETENTION__KEEP", "100years");
-    let coroner = Coroner::run(&mut serve, folder);
+    Coroner::run(serve.arg("--data").arg(folder.path().join("data")).env("CORONER_RETENTION__KEEP", "100years"), folder)
+}
+
+#[test]
+fn a_released_inbox_is_filed_whole_and_only_once() {
+    let mut folder = folder_of_schema(2);
+    // The second time is as after a crash between the commit and the emptying of the file.
+    for name in ["inbox-1", "inbox-2"] {
+        std::fs::copy(fixture("databases/schema-2.inbox"), folder.path().join("data").join(name)).unwrap();
+        let coroner = serve_for_good(folder);
+        let session = coroner.detail(&coroner.sessions("service=unfiled")[0]);
+        assert_eq!(
+            json!(
+                ["instance_id", "version", "client", "pid", "host_pid", "os", "calls", "reason"]
+                    .map(|field| &session[field])
+            ),
+            json!(["in-the-inbox", "2.0.0", "atlas", 4242, 100, "linux", 2, "crash"])
+        );
+        let second = ["tool", "duration_ms", "reply_bytes", "error"].map(|field| &session["timeline"][1][field]);
+        assert_eq!(json!(second), json!(["search", 250.0, 900, "No such note"]));
+        assert_eq!(session["timeline"].as_array().unwrap().len(), 3);
+        assert_eq!(coroner.get("status?service=unfiled")["not_mcp"], 1);
+        folder = coroner.stop(Signal::SIGTERM);
+        assert!(!folder.path().join("data").join(name).exists());
+    }
+}
+
+#[test]
+fn a_database_of_each_released_schema_opens_whole() {
+    [1, 2].into_iter().for_each(|version| assert_whole(&serve_for_good(folder_of_schema(version))));
+}
+
+fn assert_whole(coroner: &Coroner) {
     assert_eq!(coroner.items("messages").pop().unwrap()["deliveries"][0]["attempts"], 1);
     let summary = coroner.get("summary");
     assert_eq!(

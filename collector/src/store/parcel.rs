@@ -8,7 +8,6 @@ use crate::read::Export;
 
 /// Stored in postcard's encoding, so variants keep their order. A row's batch is its frame's.
 #[derive(Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "one lives at a time, on the stack")]
 pub enum Row<'a> {
     Origin(#[serde(borrow)] [Cell<'a>; 16]),
     Observation(#[serde(borrow)] [Cell<'a>; 16]),
