@@ -9,11 +9,11 @@ use clap::Args;
 use coroner_collector::import::ImportOptions;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::terminal::printable;
+use crate::terminal::{is_broken_pipe, printable};
 
 #[derive(Args)]
 pub struct Files {
-    /// Recognised from their content, and may be gzipped. Use - for standard input
+    /// Recognised from their content, and may be compressed with gzip or zstd. Use - for standard input
     #[arg(required = true, value_name = "FILE")]
     paths: Vec<PathBuf>,
     /// The service's name. OTLP that names its own keeps that
@@ -78,7 +78,7 @@ impl Files {
         let mut failures = 0;
         for path in &self.paths {
             match open(path).and_then(|input| read(path, input)) {
-                Err(error) if self.paths.len() == 1 || crate::is_broken_pipe(&error) => {
+                Err(error) if self.paths.len() == 1 || is_broken_pipe(&error) => {
                     return Err(error.context(path.display().to_string()));
                 }
                 Err(error) => {

@@ -75,8 +75,7 @@ fn main() -> ExitCode {
         .init();
     match run(Cli::parse().command) {
         Ok(code) => code,
-        // The reader, such as `head`, has had enough.
-        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if terminal::is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("coroner: {}", terminal::printable(&format!("{error:#}")));
             ExitCode::FAILURE
@@ -100,8 +99,4 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Import(options) => import::run(&options),
     };
     outcome.map(|()| ExitCode::SUCCESS)
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }

@@ -45,3 +45,8 @@ pub fn table(headings: &[&str], rows: impl Iterator<Item = Vec<Value>>) -> Resul
     }
     Ok(())
 }
+
+/// The reader, such as `head`, has had enough.
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}

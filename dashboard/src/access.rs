@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::{App, pages};
 
 const COOKIE_NAME: &str = "coroner_login";
-const LOGIN_LASTS: Lapse = Lapse::minutes(7 * 24 * 60);
+const LOGIN_LASTS: Lapse = Lapse::days(7);
 /// These hold no data.
 const PUBLIC: [&str; 2] = ["/login", "/assets/"];
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];

@@ -1,12 +1,20 @@
 //! Numbers, times and codes as they read on a page.
 
+use std::collections::BTreeMap;
+
 use coroner_collector::queries::{DeathFree, Stamp};
 use coroner_lifecycle::fleet::{Limit, LimitKind};
 use coroner_lifecycle::stats::{Change, Difference, Rate};
 use coroner_lifecycle::{Basis, Bytes, Confidence, FindingCode, Lapse, Reason};
 use maud::{Markup, html};
 
-pub const NOT_KNOWN: &str = "–";
+const NOT_KNOWN: &str = "–";
+
+pub fn commonest_first(reasons: &BTreeMap<Reason, u64>) -> Vec<(&Reason, &u64)> {
+    let mut reasons = Vec::from_iter(reasons);
+    reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    reasons
+}
 
 pub fn count(number: u64) -> String {
     let digits = number.to_string();

@@ -170,9 +170,8 @@ impl Attribute for Lapse {
 
 impl Attribute for Text {
     fn read(value: Scalar<'_>) -> Option<Self> {
-        const LONGEST_NAME: usize = 128;
         let Scalar::Text(text) = value else { return None };
-        Some(text[..text.floor_char_boundary(LONGEST_NAME)].into())
+        Some(crate::cut_name(text))
     }
     fn write(&self) -> Scalar<'_> {
         Scalar::Text(self)

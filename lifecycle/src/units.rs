@@ -34,6 +34,10 @@ impl Lapse {
         Self::secs(minutes * 60)
     }
 
+    pub const fn days(days: i64) -> Self {
+        Self::minutes(days * 24 * 60)
+    }
+
     pub fn from_secs_f64(secs: f64) -> Self {
         Self((secs * 1e6).round() as i64)
     }

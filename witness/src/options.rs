@@ -23,7 +23,7 @@ pub struct Options {
     /// How often to report that the server is alive
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = heartbeat)]
     pub heartbeat: Duration,
-    /// Where records wait while the collector is unreachable [default: ~/.local/state/coroner-witness]
+    /// Where records wait while the collector is unreachable [default: coroner-witness in $XDG_STATE_HOME or ~/.local/state]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
     /// The server's command and its arguments

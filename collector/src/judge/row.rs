@@ -12,6 +12,10 @@ pub fn finding_bit(code: FindingCode) -> u32 {
     1 << code as u32
 }
 
+pub fn finding_codes(bits: u32) -> impl Iterator<Item = FindingCode> {
+    FindingCode::ALL.iter().copied().filter(move |code| bits & finding_bit(*code) != 0)
+}
+
 /// What a row holds that its verdict does not.
 pub struct Stored<'a> {
     pub first_batch: i64,

@@ -36,7 +36,7 @@ pub const DURATIONS: Tally = Tally { table: "call_durations", keys: "bucket(dura
 
 pub const SIZES: Tally = Tally {
     table: "reply_sizes",
-    period: Lapse::minutes(24 * 60),
+    period: Lapse::days(1),
     keys: "bucket(reply_bytes) AS bucket,",
     sums: &[("calls", "count(*)")],
 };
@@ -46,17 +46,19 @@ const ALL: [Tally; 3] = [COUNTS, DURATIONS, SIZES];
 /// The calls among the observations that meet one SQL condition, and that the verdicts that meet another count.
 /// Those verdicts should be few. They are fetched first, since DuckDB may otherwise join all of them before it filters.
 pub fn counted_calls(observations: &str, verdicts: &str) -> String {
-    counted(observations, &format!("MATERIALIZED (FROM verdicts WHERE {verdicts})"))
+    counted(observations, verdicts, "MATERIALIZED")
 }
 
-fn counted(observations: &str, verdicts: &str) -> String {
+fn counted(observations: &str, verdicts: &str, how: &str) -> String {
     // A table or a log that gives no duration is stored with 0.
     format!(
         "(WITH chosen_calls AS NOT MATERIALIZED (
               SELECT strand AS call_strand, dialect AS call_dialect, origin, began_at, tool, nullif(duration, 0) AS duration,
                      reply_bytes, failed, error_type, error_text
               FROM observations WHERE kind = 'tools/call' AND {observations}),
-          chosen_verdicts AS {verdicts},
+          chosen_verdicts AS {how} (
+              SELECT id, strand, session, shared, session_id, service, version, client, call_strand, call_dialect, first_call_at, last_call_at
+              FROM verdicts WHERE {verdicts}),
           {})",
         include_str!("counted_calls.sql")
     )
@@ -98,7 +100,7 @@ pub fn create(connection: &Connection) -> Result<()> {
     connection.execute_batch(&format!(
         "CREATE OR REPLACE VIEW counted_calls AS FROM {};
          CREATE OR REPLACE MACRO bucket(amount) AS floor(ln(CASE WHEN amount < 1 THEN 0.1 ELSE amount END) / {BUCKET_WIDTH})::SMALLINT",
-        counted("true", "NOT MATERIALIZED (FROM verdicts)")
+        counted("true", "true", "NOT MATERIALIZED")
     ))?;
     for tally in ALL {
         let rows = tally.rows_of("(FROM counted_calls LIMIT 0)", 1);

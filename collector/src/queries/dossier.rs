@@ -175,7 +175,7 @@ impl Snapshot {
         Ok(Dossier {
             service: scope.filter.service.as_deref().unwrap_or_default().into(),
             cause: scope.cause.clone(),
-            is_partial: scope.filter.version.is_some() || scope.filter.from.or(scope.filter.to).is_some(),
+            is_partial: scope.filter.version.is_some() || scope.filter.has_period(),
             overall,
             first_seen_at,
             last_seen_at,

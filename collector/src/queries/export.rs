@@ -9,7 +9,7 @@ use super::filter::Condition;
 use super::{Filter, Snapshot, Stamp, View};
 use crate::store::{Result, file, rows};
 
-const DAY: Lapse = Lapse::minutes(24 * 60);
+const DAY: Lapse = Lapse::days(1);
 
 coroner_lifecycle::codes! {
     pub enum ExportFormat {

@@ -48,6 +48,10 @@ impl Filter {
         Self { from, to, by_ending: true, ..self.clone() }
     }
 
+    pub(super) fn has_period(&self) -> bool {
+        self.from.or(self.to).is_some()
+    }
+
     pub(super) fn on_sessions(&self) -> Condition {
         self.between(
             "last_seen_at",
@@ -61,7 +65,7 @@ impl Filter {
 
     /// The rows to add up, each of which stands for its `sessions`.
     pub(super) fn session_counts(&self) -> &'static str {
-        if self.from.or(self.to).is_some() { "single_sessions" } else { "session_counts" }
+        if self.has_period() { "single_sessions" } else { "session_counts" }
     }
 
     /// Without the period.
@@ -71,7 +75,7 @@ impl Filter {
 
     /// The period in microseconds. An open end is a midnight beyond any time that a record can carry.
     pub(super) fn bounds(&self) -> (i64, i64) {
-        const NEVER: i64 = Lapse::minutes(24 * 60).0 << 24;
+        const NEVER: i64 = Lapse::days(1 << 24).0;
         (self.from.map_or(-NEVER, |time| time.0), self.to.map_or(NEVER, |time| time.0))
     }
 

@@ -9,7 +9,7 @@ use crate::judge::row::finding_bit;
 
 /// People round the time at which something happened.
 const AROUND: Lapse = Lapse::minutes(5);
-const DAY: Lapse = Lapse::minutes(24 * 60);
+const DAY: Lapse = Lapse::days(1);
 
 #[derive(Clone, Default)]
 pub struct SessionSearch {

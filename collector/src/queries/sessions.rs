@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::filter::Condition;
-use super::summary::finding_codes;
 use super::{Filter, SessionSearch, Snapshot, Stamp, code};
+use crate::judge::row::finding_codes;
 use crate::judge::tallies::counted_among;
 use crate::store::{Result, id, rows, text};
 

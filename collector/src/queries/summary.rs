@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, RATED, Snapshot, code, cohorts};
-use crate::judge::row::finding_bit;
+use crate::judge::row::finding_codes;
 use crate::store::{Result, rows, text};
 
 const MOST_HOSTS: usize = 200;
@@ -138,7 +138,7 @@ impl Snapshot {
 
     /// With calls that belong to no session, and without those outside the period.
     pub(super) fn calls_and_errors(&self, filter: &Filter) -> Result<(u64, u64)> {
-        if filter.from.or(filter.to).is_some() {
+        if filter.has_period() {
             let errors: Rate = self.calls_by_tool(filter)?.iter().map(|tool| tool.errors).sum();
             return Ok((errors.total, errors.hits));
         }
@@ -149,8 +149,4 @@ impl Snapshot {
         );
         Ok(self.connection.query_row(&sql, condition.params(), |row| row.try_into())?)
     }
-}
-
-pub(super) fn finding_codes(bits: u32) -> impl Iterator<Item = FindingCode> {
-    FindingCode::ALL.iter().copied().filter(move |code| bits & finding_bit(*code) != 0)
 }

@@ -88,7 +88,7 @@ impl Snapshot {
         let sql = format!(
             "SELECT min(ended_at), max(ended_at), count(*) FROM sessions WHERE {} GROUP BY ended_at // {} ORDER BY 1",
             condition.sql,
-            (HOUR * 24).0
+            Lapse::days(1).0
         );
         let days = rows(&self.connection, &sql, condition.params(), |row| {
             Ok((Time(row.get(0)?), Time(row.get(1)?), row.get::<_, u64>(2)?))
@@ -97,7 +97,7 @@ impl Snapshot {
         let mut early = days.iter().map(|day| day.2).sum::<u64>() / 10;
         let bulk = days.iter().find(|day| early.checked_sub(day.2).map(|left| early = left).is_none());
         let bulk_from = bulk.map_or(last, |day| day.0);
-        let fence = bulk_from - (last - bulk_from).max(HOUR * 24) * FAR_OUT;
+        let fence = bulk_from - (last - bulk_from).max(Lapse::days(1)) * FAR_OUT;
         Ok(days.iter().find(|day| day.0 >= fence).map(|day| (day.0, last)))
     }
 

@@ -10,7 +10,7 @@ mod privacy;
 
 use std::collections::BTreeMap;
 
-use coroner_lifecycle::{Id, Lapse, Observation, Origin, Text, Time, What};
+use coroner_lifecycle::{Id, Lapse, Observation, Origin, Text, Time, What, cut_name};
 pub use dialects::failure::described as failure;
 pub use events::{details_from_json, errno};
 pub use export::{Export, Record, Skip, Source};
@@ -208,11 +208,9 @@ fn time_of(nanoseconds: u64) -> Time {
     Time((nanoseconds / 1000) as i64)
 }
 
-/// A name that is too long is cut, never refused.
 pub fn name(text: &str) -> Option<Text> {
-    const LONGEST_NAME: usize = 128;
     let text = text.trim();
-    (!text.is_empty()).then(|| text[..text.floor_char_boundary(LONGEST_NAME)].into())
+    (!text.is_empty()).then(|| cut_name(text))
 }
 
 pub fn identifier(text: &str) -> Option<Text> {

@@ -13,6 +13,7 @@ mod migrations;
 pub mod observations;
 pub mod outbox;
 mod parcel;
+mod query;
 pub mod runs;
 mod writer;
 
@@ -26,12 +27,12 @@ use backlog::Backlog;
 
 pub use cell::Cell;
 pub use columns::{Columns, each_row};
-use coroner_lifecycle::Id;
 use duckdb::{AccessMode, Connection};
 pub use filer::Written;
 pub use health::{Fault, Health};
 use inbox::Inbox;
 pub use parcel::Parcel;
+pub use query::{IDS, few, id, id_list, rows, text};
 pub use writer::{NotStored, Queue, Writer};
 
 pub const DATABASE_FILE: &str = "coroner.duckdb";
@@ -218,35 +219,4 @@ fn connect(folder: &Path, cap: Option<u64>, mode: AccessMode) -> Result<Arc<Mute
 /// A limit on a file beside the database, lowered so that it leaves room under the cap.
 fn within(cap: Option<u64>, bytes: u64) -> u64 {
     cap.map_or(bytes, |cap| bytes.min(cap / 16))
-}
-
-/// A subquery that gives the ids in one parameter made by [`id_list`].
-pub const IDS: &str = "(SELECT unnest(string_split(nullif(?, ''), ','))::UBIGINT)";
-
-/// A subquery that gives a column's distinct values. DuckDB takes it for one row, and so looks a large table up in it,
-/// where it would otherwise build a hash table of all the history.
-pub fn few(column: &str, source: &str) -> String {
-    format!("(SELECT unnest(list(DISTINCT {column})) FROM {source})")
-}
-
-/// One text parameter is much cheaper than thousands of literals or parameters.
-pub fn id_list(ids: impl IntoIterator<Item = Id>) -> String {
-    ids.into_iter().map(|id| id.0.to_string()).collect::<Vec<_>>().join(",")
-}
-
-pub fn rows<T>(
-    connection: &Connection,
-    sql: &str,
-    params: impl duckdb::Params,
-    read: impl FnMut(&duckdb::Row) -> duckdb::Result<T>,
-) -> Result<Vec<T>> {
-    Ok(connection.prepare(sql)?.query_map(params, read)?.collect::<duckdb::Result<_>>()?)
-}
-
-pub fn text(row: &duckdb::Row, index: usize) -> duckdb::Result<Option<coroner_lifecycle::Text>> {
-    Ok(row.get_ref(index)?.as_str().ok().map(Into::into))
-}
-
-pub fn id(row: &duckdb::Row, index: usize) -> duckdb::Result<Option<Id>> {
-    Ok(row.get::<_, Option<u64>>(index)?.map(Id))
 }

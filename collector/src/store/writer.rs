@@ -14,6 +14,9 @@ use super::{Fault, Parcel, Result, Store, filer};
 const MOST_QUEUED_EXPORTS: usize = 4096;
 const MOST_QUEUED_BYTES: usize = 32 << 20;
 const LARGEST_INBOX_FILE: u64 = 6 << 20;
+const INBOX_FILES_IN_A_CAP: u64 = 64;
+/// As a share of the cap. Upkeep starts deleting well before.
+const STOPS_AT: f64 = 0.9;
 /// A sync costs the same for one export as for many.
 const BETWEEN_SYNCS: Duration = Duration::from_millis(2);
 
@@ -89,7 +92,7 @@ fn run(store: &Store, mut queued: mpsc::Receiver<Option<Job>>) {
     while queued.blocking_recv_many(&mut group, MOST_QUEUED_EXPORTS) > 0 {
         let (began, stopping) = (Instant::now(), group.iter().any(Option::is_none));
         let mut jobs: Vec<Job> = group.drain(..).flatten().collect();
-        if store.cap.is_some_and(|cap| store.size() >= cap - cap / 10) {
+        if store.cap.is_some_and(|cap| store.size() as f64 >= STOPS_AT * cap as f64) {
             store.health.failed(Fault::AtTheCap, "data arrives faster than it is deleted");
         } else if let Err(error) = write(store, &mut jobs) {
             store.health.failed(Fault::of(&error), error);
@@ -114,7 +117,7 @@ fn write(store: &Store, jobs: &mut Vec<Job>) -> Result<()> {
     let answer = |job: Job| _ = job.stored.send(());
     // Whoever is told of a refusal finds it counted.
     jobs.extract_if(.., |job| !was_faulty && !job.parcel.has_refusals).for_each(answer);
-    if !jobs.is_empty() || waiting > LARGEST_INBOX_FILE.min(store.cap.unwrap_or(u64::MAX) / 64) {
+    if !jobs.is_empty() || waiting > LARGEST_INBOX_FILE.min(store.cap.unwrap_or(u64::MAX) / INBOX_FILES_IN_A_CAP) {
         store.file()?;
         store.health.recovered();
     }

@@ -75,8 +75,7 @@ fn survival(view: &View, report: &EarlyDeathReport) -> Result<Markup, Failure> {
 }
 
 fn before_first_call(view: &View, report: &EarlyDeathReport) -> Markup {
-    let mut reasons: Vec<_> = report.before_first_call.iter().collect();
-    reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let reasons = words::commonest_first(&report.before_first_call);
     let rows = html! {
         @for (reason, count) in &reasons {
             tr {

@@ -31,8 +31,7 @@ pub fn page(view: &View) -> Result<Markup, Failure> {
 
 fn reasons_row(view: &View, host: &HostReasons) -> Markup {
     let client = ("client", host.client.as_deref().unwrap_or_default());
-    let mut reasons: Vec<_> = host.reasons.iter().collect();
-    reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let reasons = words::commonest_first(&host.reasons);
     html! {
         tr {
             td.name { (words::host(host.client.as_deref())) }

@@ -68,8 +68,7 @@ fn useless_now(view: &View) -> Result<Markup, Failure> {
 }
 
 fn reasons(view: &View, summary: &Summary) -> Markup {
-    let mut reasons: Vec<_> = summary.reasons.iter().collect();
-    reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let reasons = words::commonest_first(&summary.reasons);
     let Some((_, most)) = reasons.first() else {
         return empty("No session has ended yet. One with no end event ends once it has been silent for a while.");
     };

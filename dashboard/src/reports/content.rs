@@ -9,7 +9,7 @@ use coroner_lifecycle::{Lapse, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-const DEFAULT_PERIOD: Lapse = Lapse::minutes(24 * 60);
+const DEFAULT_PERIOD: Lapse = Lapse::days(1);
 /// A problem is worse when it reaches this many times the share of machines, beyond chance.
 const WORSE_BY: f64 = 1.5;
 const FALSE_ALARMS: f64 = 0.01;

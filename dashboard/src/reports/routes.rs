@@ -27,7 +27,7 @@ pub async fn current(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, 
         if site.simulated {
             document.title += " (simulated)";
         }
-        Ok(respond(format, serde_json::json!(report).to_string(), document.markdown(), document.html()))
+        Ok(respond(format, || serde_json::json!(report).to_string(), || document.markdown(), || document.html()))
     })
     .await
 }
@@ -37,16 +37,21 @@ pub async fn stored(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, F
         let params = Params::of(&uri);
         let message = params.id().parse().ok().map(|id| data.message(id)).transpose()?.flatten();
         let message = message.ok_or_else(|| Failure::not_found("message"))?;
-        Ok(respond(params.one_of("format", &FORMATS)?, message.json, message.markdown, message.html))
+        Ok(respond(params.one_of("format", &FORMATS)?, || message.json, || message.markdown, || message.html))
     })
     .await
 }
 
-fn respond(format: &str, json: String, markdown: String, html: String) -> Response {
+fn respond(
+    format: &str,
+    json: impl FnOnce() -> String,
+    markdown: impl FnOnce() -> String,
+    html: impl FnOnce() -> String,
+) -> Response {
     let (media_type, body) = match format {
-        "md" => ("text/markdown; charset=utf-8", markdown),
-        "html" => ("text/html; charset=utf-8", html),
-        _ => ("application/json", json),
+        "md" => ("text/markdown; charset=utf-8", markdown()),
+        "html" => ("text/html; charset=utf-8", html()),
+        _ => ("application/json", json()),
     };
     ([(CONTENT_TYPE, media_type), (CONTENT_SECURITY_POLICY, POLICY)], body).into_response()
 }

@@ -110,8 +110,7 @@ impl Report {
                 words::counted(longer.iter().map(|row| row.ended).sum(), "session")
             ));
         }
-        let mut reasons: Vec<_> = self.summary.reasons.iter().collect();
-        reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+        let reasons = words::commonest_first(&self.summary.reasons);
         report.heading("Reason codes");
         let row = |(reason, count): (&coroner_lifecycle::Reason, &u64)| {
             vec![reason.to_string(), words::count(*count), words::or_dash(reason.owner()), reason.meaning().into()]

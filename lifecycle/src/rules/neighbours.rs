@@ -45,7 +45,7 @@ impl<'a> Case<'a> {
     }
 
     /// The first session of any service that started after this one, no later than `until`, and fits.
-    pub(super) fn later_session(&self, until: Time, fits: impl Fn(usize, &Facts) -> bool) -> Option<usize> {
+    fn later_session(&self, until: Time, fits: impl Fn(usize, &Facts) -> bool) -> Option<usize> {
         let first_in = |members: &[(usize, Time)]| {
             let later =
                 members[members.partition_point(|(index, _)| *index <= self.index)..].iter().map(|(index, _)| *index);
@@ -57,7 +57,7 @@ impl<'a> Case<'a> {
     }
 
     /// The last session of any service that started before this one, lived until `since`, and fits.
-    pub(super) fn earlier_session(&self, since: Time, fits: impl Fn(usize, &Facts) -> bool) -> Option<usize> {
+    fn earlier_session(&self, since: Time, fits: impl Fn(usize, &Facts) -> bool) -> Option<usize> {
         let last_in = |members: &[(usize, Time)]| {
             let earlier = members[..members.partition_point(|(index, _)| *index < self.index)].iter().rev();
             let mut alive = earlier.take_while(|(_, latest)| *latest >= since).map(|(index, _)| *index);

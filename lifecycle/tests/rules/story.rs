@@ -6,7 +6,7 @@ use std::sync::Arc;
 use coroner_lifecycle::fleet::{Fleet, HostProfile, ServiceProfile};
 use coroner_lifecycle::*;
 
-pub const LONG_AFTER: f64 = 1e7;
+const LONG_AFTER: f64 = 1e7;
 
 #[derive(Clone)]
 pub struct Story {

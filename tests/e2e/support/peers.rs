@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Coroner;
 
-pub const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers");
+const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers");
 pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/.venv/bin/python");
 
 /// Another binary of the workspace, which `cargo test` has built too.

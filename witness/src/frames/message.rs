@@ -6,8 +6,6 @@ use serde_json::value::RawValue;
 
 use super::skeleton::Skeleton;
 
-const LONGEST_NAME: usize = 128;
-
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     Request {
@@ -182,5 +180,5 @@ fn text(raw: Raw) -> Option<String> {
 }
 
 fn name(raw: Raw) -> Option<Text> {
-    text(raw).map(|text| text[..text.floor_char_boundary(LONGEST_NAME)].into())
+    text(raw).map(|text| coroner_lifecycle::cut_name(&text))
 }

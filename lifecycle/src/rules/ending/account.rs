@@ -1,15 +1,13 @@
 //! The ending that a host's own words support. They mislead, so each remark is taken for no more than it shows.
 
 use super::exit::KILLS;
+use super::{JUST_CANCELLED, PATIENT_WAIT};
 use crate::facts::{Account, Moment};
 use crate::{Basis, Confidence, Ending, Lapse, Reason, Remark, StderrClass};
 
 /// Hosts write several lines about one close, in no fixed order.
 const ONE_CLOSE: Lapse = Lapse::millis(250);
 const JUST_BEFORE: Lapse = Lapse::secs(2);
-const JUST_CANCELLED: Lapse = Lapse::secs(5);
-/// A host that stops a server after waiting less than this may simply have been quit.
-const PATIENT_WAIT: Lapse = Lapse::secs(5);
 /// Later than this, a missing handshake line more likely means that the log leaves it out.
 const START_UP: Lapse = Lapse::secs(60);
 

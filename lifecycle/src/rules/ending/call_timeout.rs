@@ -1,10 +1,9 @@
 //! `call_timeout`: a host that lives on tore the server down over a slow call.
 
-use super::Teardown;
+use super::{JUST_CANCELLED, Teardown};
 use crate::{Confidence, Ending, Lapse, Measures, Reason};
 
 const SLOW: Lapse = Lapse::secs(5);
-const JUST_CANCELLED: Lapse = Lapse::secs(5);
 
 pub(super) fn rule(teardown: &Teardown, measures: &mut Measures) -> Option<Ending> {
     if teardown.host_lived_on != Some(true) {

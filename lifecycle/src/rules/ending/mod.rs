@@ -26,6 +26,10 @@ use crate::{Basis, Confidence, Ending, Lapse, Measures, Reason, Time, Verdict};
 const RESTART_WINDOW: Lapse = Lapse::minutes(10);
 /// A successor can start while the old copy is still flushing its last records.
 const OVERLAP: Lapse = Lapse::secs(5);
+/// A stop this soon after a call was cancelled follows from it.
+const JUST_CANCELLED: Lapse = Lapse::secs(5);
+/// A host that stops a server after waiting less than this may simply have been quit.
+const PATIENT_WAIT: Lapse = Lapse::secs(5);
 
 /// The host's first stop request.
 struct Teardown<'a> {

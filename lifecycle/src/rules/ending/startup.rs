@@ -1,6 +1,6 @@
 //! The server never gave its first reply: `startup_failed` and `startup_timeout`.
 
-use super::{Case, Teardown, exit};
+use super::{Case, PATIENT_WAIT, Teardown, exit};
 use crate::facts::Moment;
 use crate::{Basis, Confidence, Ending, Lapse, Measures, Method, Reason};
 
@@ -8,8 +8,6 @@ use crate::{Basis, Confidence, Ending, Lapse, Measures, Method, Reason};
 const PROBE_TO_REAL_COPY: Lapse = Lapse::secs(30);
 /// A stop sooner than this is not a deadline running out.
 const SHORTEST_DEADLINE: Lapse = Lapse::secs(1);
-/// A host that leaves after waiting less than this may simply have been quit.
-const PATIENT_WAIT: Lapse = Lapse::secs(5);
 
 fn never_replied(case: &Case, moment: &Moment) -> bool {
     moment.details.replies == Some(0) && case.facts.requests.first_reply_at.is_none_or(|replied| replied > moment.at)

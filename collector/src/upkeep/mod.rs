@@ -1,6 +1,7 @@
-//! Keeps the store within its retention and its cap, brings it back after a failed write, and copies or deletes on request.
+//! Keeps the store usable: within its retention and its cap, and open after a failed write.
 
-use std::fs::File;
+mod on_request;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,13 +13,13 @@ use serde::Deserialize;
 use crate::judge::{Doomed, Eraser};
 use crate::now;
 use crate::read::Rules;
-use crate::store::{Fault, Result, Store, file};
+use crate::store::{Fault, Result, Store};
 
 const ROUND: Duration = Duration::from_secs(1);
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 /// A small write can succeed where senders' would not, so alone it ends a fault only after this long.
 const FAULT_LINGERS: Duration = Duration::from_secs(10);
-/// As shares of the cap: where deleting begins, what it leaves, and where the file is rewritten. The writer stops at 0.9.
+/// As shares of the cap: where deleting begins, what it leaves, and where the file is rewritten.
 const FULL: f64 = 0.7;
 const AFTER_DELETING: f64 = 0.45;
 const OVERGROWN: f64 = 0.82;
@@ -120,31 +121,5 @@ impl Upkeep {
             tracing::info!(deleted, "the oldest records were deleted to stay under the cap");
         }
         Ok(())
-    }
-
-    /// A whole database, in a file that has no name any more.
-    pub fn backup(&self) -> Result<File> {
-        self.store.file()?;
-        let scratch = self.store.scratch()?;
-        let copy = scratch.path().join("backup.duckdb");
-        file::copy(&*self.store.connection()?, &copy)?;
-        File::open(copy).map_err(|cause| self.store.unusable(cause))
-    }
-
-    pub fn delete_service(&self, service: &str) -> Result<u64> {
-        self.delete(&Doomed::Service(service.into()))
-    }
-
-    /// By its `host.id` or `host.name`, or by the hash that the dashboard shows.
-    pub fn delete_machine(&self, machine: &str) -> Result<u64> {
-        self.delete(&Doomed::Machine(self.rules.machine(machine).into_iter().chain(machine.parse().ok()).collect()))
-    }
-
-    /// The file is rewritten, since deleted rows would linger in its free space.
-    fn delete(&self, doomed: &Doomed) -> Result<u64> {
-        self.store.file()?;
-        let deleted = self.eraser.erase(doomed)?;
-        self.store.compact()?;
-        Ok(deleted)
     }
 }
