@@ -249,7 +249,6 @@ impl Snapshot {
         );
         let ids = rows(&self.connection, &sql, condition.params(), |row| Ok(Id(row.get(0)?)))?;
         let others = self.items_by_id(&ids)?.into_iter().filter(|item| Some(item.id) != scope.session);
-        let fleet = self.fleet_for(&scope.filter.service.as_deref().unwrap_or_default().into())?;
-        own.into_iter().chain(others).take(EXAMPLES).map(|item| self.detail(item, &fleet)).collect()
+        self.details(own.into_iter().chain(others).take(EXAMPLES).collect())
     }
 }

@@ -62,16 +62,20 @@ fn samples(
              SELECT client, id, machine, idle, age, stall, {delay} AS delay, call_wait, startup_wait, grace, fatal_frame, ended_at
              FROM sessions WHERE {} AND coalesce(idle, age, stall, {delay}, call_wait, startup_wait, grace, fatal_frame::BIGINT) IS NOT NULL),
          hosts AS (SELECT client AS host, {cut_off} AS cut_off FROM measured GROUP BY 1)
-         FROM (SELECT measured.*, cut_off IS NOT NULL FROM measured JOIN hosts ON client IS NOT DISTINCT FROM host
-               WHERE coalesce(ended_at >= cut_off, true)
-               QUALIFY row_number() OVER (PARTITION BY client, machine ORDER BY ended_at DESC, id) <= {MOST_SAMPLES_PER_MACHINE})
-         QUALIFY row_number() OVER (PARTITION BY client ORDER BY ended_at DESC, id) <= {MOST_SAMPLES} ORDER BY ended_at DESC, id",
+         SELECT measured.*, cut_off IS NOT NULL FROM measured JOIN hosts ON client IS NOT DISTINCT FROM host
+         WHERE coalesce(ended_at >= cut_off, true) ORDER BY ended_at DESC, id",
         condition.sql
     );
-    let (mut samples, mut cut_hosts) = (Samples::new(), BTreeSet::new());
+    let (mut samples, mut cut_hosts, mut by_machine) = (Samples::new(), BTreeSet::new(), foldhash::HashMap::default());
     each_row(connection, &sql, condition.params(), |row| {
-        samples.entry(row[0].to_text()).or_default().push(sample(row));
-        cut_hosts.extend(matches!(row[12], Cell::Flag(Some(true))).then(|| row[0].to_text()));
+        let (host, sample) = (row[0].to_text(), sample(row));
+        cut_hosts.extend(matches!(row[12], Cell::Flag(Some(true))).then(|| host.clone()));
+        let from_its_machine = by_machine.entry((host.clone(), sample.machine)).or_insert(0);
+        *from_its_machine += 1;
+        let kept = samples.entry(host).or_default();
+        if kept.len() < MOST_SAMPLES && *from_its_machine <= MOST_SAMPLES_PER_MACHINE {
+            kept.push(sample);
+        }
     })?;
     Ok(cut_hosts.iter().all(|host| samples[host].len() == MOST_SAMPLES).then_some(samples))
 }
@@ -82,7 +86,7 @@ pub fn by_client(
     delays: Delays,
 ) -> Result<BTreeMap<Option<Text>, Vec<Limit>>> {
     // Ranking all of a long history is slow, and is needed only when a few machines have most of the latest endings.
-    let samples = match samples(connection, filter, &delays, Some(2 * MOST_SAMPLES))? {
+    let samples = match samples(connection, filter, &delays, Some(MOST_SAMPLES + MOST_SAMPLES / 4))? {
         Some(samples) => samples,
         None => samples(connection, filter, &delays, None)?.unwrap_or_default(),
     };

@@ -7,18 +7,18 @@ use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{
     Check, Circumstances, Confidence, FindingCode, Id, Judged, Owner, Text, Time, Verdict, checks, judge,
 };
-use duckdb::params;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, SessionItem, Snapshot, TimelineEntry};
-use crate::judge::{fleet, neighbourhood};
+use crate::judge::fleet;
+use crate::judge::neighbourhood::{self, Entry};
 use crate::store::{IDS, Result, id_list, runs};
 
 /// In each direction.
 const LONGEST_CHAIN: usize = 10;
 /// Above twice this many sessions, a median comes from about this many. Ids are hashes, so the lowest are a fair sample.
-const MEDIAN_SAMPLE: u64 = 50_000;
+const MEDIAN_SAMPLE: u64 = 20_000;
 
 #[derive(Serialize, JsonSchema)]
 pub struct SessionDetail {
@@ -63,29 +63,43 @@ pub struct UsualReply {
 
 impl Snapshot {
     pub fn session(&self, id: Id) -> Result<Option<SessionDetail>> {
-        let Some(item) = self.items_by_id(&[id])?.pop() else { return Ok(None) };
-        let fleet = self.fleet_for(&item.service)?;
-        self.detail(item, &fleet).map(Some)
+        Ok(self.details(self.items_by_id(&[id])?)?.pop())
+    }
+
+    /// Of sessions of one service.
+    pub(super) fn details(&self, items: Vec<SessionItem>) -> Result<Vec<SessionDetail>> {
+        let Some(first) = items.first() else { return Ok(Vec::new()) };
+        let parts_of = |item: &SessionItem| neighbourhood::entries(&self.connection, "session = ?", [item.id.0]);
+        let parts = items.iter().map(parts_of).collect::<Result<Vec<_>>>()?;
+        let judged = self.judge_around(&parts.concat(), &*self.fleet_for(&first.service)?)?;
+        let usual = self.usual_last_replies(&items)?;
+        let all = items.into_iter().zip(parts).zip(usual);
+        all.map(|((item, parts), usual)| self.detail(item, &parts, &judged, usual)).collect()
     }
 
     /// Once nothing is pending, the judge has learned each service in which a verdict leans on the fleet.
-    pub(super) fn fleet_for(&self, service: &Text) -> Result<Arc<Fleet>> {
+    fn fleet_for(&self, service: &Text) -> Result<Arc<Fleet>> {
         if self.pending == 0 || self.fleet.contains_key(service) {
             return Ok(Arc::clone(&self.fleet));
         }
         Ok(Arc::new(Fleet::from([(service.clone(), fleet::learn(&self.connection, service)?)])))
     }
 
-    pub(super) fn detail(&self, item: SessionItem, fleet: &Fleet) -> Result<SessionDetail> {
-        let (id, parts) = (item.id, neighbourhood::entries(&self.connection, "session = ?", [item.id.0])?);
-        let judged = self.judge_around(&parts, fleet)?;
+    fn detail(
+        &self,
+        item: SessionItem,
+        parts: &[Entry],
+        judged: &[Judged],
+        usual_last_reply: Option<UsualReply>,
+    ) -> Result<SessionDetail> {
+        let id = item.id;
         let verdict_of = |id: Id| judged.iter().find(|judged| judged.facts.id == id)?.verdict.as_ref();
         let walk = |step: fn(&Verdict) -> Option<Id>| {
             std::iter::successors(Some(id), move |id| step(verdict_of(*id)?)).take(LONGEST_CHAIN + 1)
         };
-        let mut chain = self.items_by_id(
-            &walk(|verdict| verdict.predecessor).chain(walk(|verdict| verdict.successor)).collect::<Vec<_>>(),
-        )?;
+        let chain: Vec<_> = walk(|verdict| verdict.predecessor).chain(walk(|verdict| verdict.successor)).collect();
+        let mut chain =
+            if chain.iter().all(|link| *link == id) { vec![item.clone()] } else { self.items_by_id(&chain)? };
         chain.reverse();
 
         let verdict = verdict_of(id).cloned().unwrap_or_default();
@@ -99,10 +113,10 @@ impl Snapshot {
             advice: finding.code.advice(),
             related_session: finding.related,
         };
-        let (timeline, timeline_omitted) = self.timeline(&item, &parts)?;
+        let (timeline, timeline_omitted) = self.timeline(&item, parts)?;
         Ok(SessionDetail {
             checks: judged.iter().find(|judged| judged.facts.id == id).map(checks).unwrap_or_default(),
-            usual_last_reply: self.usual_last_reply(&item)?,
+            usual_last_reply,
             predecessor: verdict.predecessor,
             successor: verdict.successor,
             owner: item.reason.and_then(|reason| reason.owner()),
@@ -111,24 +125,36 @@ impl Snapshot {
             item,
             evidence,
             chain,
-            sources: self.sources(&parts)?,
+            sources: self.sources(parts)?,
             timeline,
             timeline_omitted,
         })
     }
 
-    fn usual_last_reply(&self, item: &SessionItem) -> Result<Option<UsualReply>> {
-        let Some(size) = item.last_reply_bytes else { return Ok(None) };
-        let others = "FROM sessions WHERE service = ? AND id <> ? AND reason IS NOT NULL AND NOT death";
-        let (service, own) = (item.service.as_str(), item.id.0);
-        let sql = format!("SELECT count(*) FILTER (last_reply >= ?), count(last_reply) {others}");
-        let as_large = self
-            .connection
-            .query_row(&sql, params![size, service, own], |row| Ok(Rate::new(row.get(0)?, row.get(1)?)))?;
-        let sql = format!("SELECT quantile_disc(last_reply, 0.5) {others} AND id <= ?");
-        let sampled = u64::MAX / (as_large.total / MEDIAN_SAMPLE).max(1);
-        let median: Option<u64> = self.connection.query_row(&sql, params![service, own, sampled], |row| row.get(0))?;
-        Ok(median.map(|median_bytes| UsualReply { median_bytes, as_large }))
+    fn usual_last_replies(&self, items: &[SessionItem]) -> Result<Vec<Option<UsualReply>>> {
+        let (service, ended) = (items[0].service.as_str(), "service = ? AND reason IS NOT NULL");
+        let sql = format!(
+            "SELECT coalesce(sum(sessions), 0)::UBIGINT FROM session_counts WHERE {ended} AND last_band IS NOT NULL"
+        );
+        let sampled =
+            u64::MAX / (self.connection.query_row(&sql, [service], |row| row.get::<_, u64>(0))? / MEDIAN_SAMPLE).max(1);
+        let columns = |item: &SessionItem| {
+            let (size, other) = (item.last_reply_bytes.unwrap_or_default(), format!("id <> {}::UBIGINT", item.id.0));
+            format!(
+                "quantile_disc(last_reply, 0.5) FILTER ({other} AND id <= {sampled}::UBIGINT),
+                 count(*) FILTER ({other} AND last_reply >= {size}), count(last_reply) FILTER ({other})"
+            )
+        };
+        let columns: Vec<_> = items.iter().map(columns).collect();
+        let sql = format!("SELECT {} FROM sessions WHERE {ended} AND NOT death", columns.join(", "));
+        Ok(self.connection.query_row(&sql, [service], |row| {
+            let usual = |(index, item): (usize, &SessionItem)| {
+                let as_large = Rate::new(row.get(3 * index + 1)?, row.get(3 * index + 2)?);
+                let median: Option<u64> = item.last_reply_bytes.and(row.get(3 * index)?);
+                Ok(median.map(|median_bytes| UsualReply { median_bytes, as_large }))
+            };
+            items.iter().enumerate().map(usual).collect()
+        })?)
     }
 
     pub(super) fn items_by_id(&self, ids: &[Id]) -> Result<Vec<SessionItem>> {
@@ -137,7 +163,7 @@ impl Snapshot {
         self.items(&condition, ids.len())
     }
 
-    fn judge_around(&self, parts: &[neighbourhood::Entry], fleet: &Fleet) -> Result<Vec<Judged>> {
+    fn judge_around(&self, parts: &[Entry], fleet: &Fleet) -> Result<Vec<Judged>> {
         let connection = &self.connection;
         let entries: Vec<_> = neighbourhood::around(connection, parts, std::iter::empty())?
             .into_values()
