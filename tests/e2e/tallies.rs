@@ -111,3 +111,20 @@ fn a_deleted_services_tools_are_erased_from_the_tallies_too() {
     succeeds(coroner.cli("delete").args(["--service", "notes", "--yes"]));
     assert!(!holds(coroner.folder.path(), "canary"));
 }
+
+#[test]
+fn calls_that_move_between_two_processes_of_one_pid_are_counted_once() {
+    let server = || emitter(json!({"service.name": "notes", "host.name": "m", "process.pid": 7}));
+    let handshake = |at| span("initialize", at, json!({"mcp.method.name": "initialize"}));
+    let witness = process("witness", "m").with("process.pid", 7);
+    let seen = json!({"coroner.observer": "witness"});
+    let coroner = Coroner::start();
+    coroner.send(&[
+        witness.event("coroner.start", 0.0, seen.clone()).event("coroner.heartbeat", 500.0, seen),
+        server().spans([handshake(1.0), handshake(100.0)]).calls(2.0, 3).calls(101.0, 2),
+    ]);
+    assert_eq!(coroner.sessions("").len(), 1);
+    let coroner = Coroner::start_in(coroner.stop(Signal::SIGTERM), &[]);
+    coroner.send(&[server().calls(200.0, 2)]);
+    assert_eq!(coroner.items("tools")[0]["calls"], coroner.get("status")["calls"]);
+}

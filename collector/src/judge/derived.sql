@@ -75,7 +75,7 @@ CREATE OR REPLACE VIEW sessions AS FROM verdicts WHERE session = id;
 -- Each session as a count of one, with what the fleet's sums are made of.
 CREATE OR REPLACE VIEW single_sessions AS
     SELECT id, first_batch, started_at, last_seen_at,
-        service, version, client, calls, reason, healthy, restarted, machine IS NOT NULL AS is_placed, shared, abrupt, last_band,
+        service, version, client, calls, reason, death, healthy, restarted, machine IS NOT NULL AS is_placed, shared, abrupt, last_band,
         1 AS sessions, coalesce(last_call_at - first_call_at, 0) AS span, replies_0, replies_1, replies_2, replies_3, replies_4
     FROM sessions;
 

@@ -56,7 +56,11 @@ impl<'a> Row<'a> {
         let origin = &facts.origin;
         let labels = (
             (&origin.service, &origin.version, &origin.client, stored.session.is_some()),
-            (stored.call_strand, facts.calls().map(|calls| calls.dialect), facts.shared.then_some(&origin.session_id)),
+            (
+                stored.call_strand,
+                facts.calls().map(|calls| (calls.dialect, calls.source)),
+                facts.shared.then_some(&origin.session_id),
+            ),
         );
         let entry = Entry {
             id: facts.id,

@@ -8,7 +8,8 @@ use duckdb::Connection;
 use super::neighbourhood::{self, Entry};
 use crate::store::Result;
 
-const KEYS: &str = "service, version, client, calls, reason, healthy, restarted, is_placed, shared, abrupt, last_band";
+const KEYS: &str =
+    "service, version, client, calls, reason, death, healthy, restarted, is_placed, shared, abrupt, last_band";
 
 fn added_up(source: &str, sign: i8) -> String {
     format!("SELECT {KEYS}, {sign} * sum(COLUMNS('^(sessions|span|replies_.)$')) FROM {source} GROUP BY {KEYS}")

@@ -132,9 +132,9 @@ impl Snapshot {
     }
 
     fn usual_last_replies(&self, items: &[SessionItem]) -> Result<Vec<Option<UsualReply>>> {
-        let (service, ended) = (items[0].service.as_str(), "service = ? AND reason IS NOT NULL");
+        let (service, survivors) = (items[0].service.as_str(), "service = ? AND reason IS NOT NULL AND NOT death");
         let sql = format!(
-            "SELECT coalesce(sum(sessions), 0)::UBIGINT FROM session_counts WHERE {ended} AND last_band IS NOT NULL"
+            "SELECT coalesce(sum(sessions), 0)::UBIGINT FROM session_counts WHERE {survivors} AND last_band IS NOT NULL"
         );
         let sampled =
             u64::MAX / (self.connection.query_row(&sql, [service], |row| row.get::<_, u64>(0))? / MEDIAN_SAMPLE).max(1);
@@ -146,7 +146,7 @@ impl Snapshot {
             )
         };
         let columns: Vec<_> = items.iter().map(columns).collect();
-        let sql = format!("SELECT {} FROM sessions WHERE {ended} AND NOT death", columns.join(", "));
+        let sql = format!("SELECT {} FROM sessions WHERE {survivors}", columns.join(", "));
         Ok(self.connection.query_row(&sql, [service], |row| {
             let usual = |(index, item): (usize, &SessionItem)| {
                 let as_large = Rate::new(row.get(3 * index + 1)?, row.get(3 * index + 2)?);
