@@ -70,6 +70,8 @@ impl Inbox {
                 tray.file.set_len(0)?;
                 tray.length = 0;
                 backlog.filed(std::mem::take(&mut tray.weight));
+                // Or a power cut could bring back what has since been deleted.
+                tray.file.sync_data()?;
             }
             Ok(())
         };

@@ -117,9 +117,13 @@ fn write(store: &Store, jobs: &mut Vec<Job>) -> Result<()> {
     let answer = |job: Job| _ = job.stored.send(());
     // Whoever is told of a refusal finds it counted.
     jobs.extract_if(.., |job| !was_faulty && !job.parcel.has_refusals).for_each(answer);
-    if !jobs.is_empty() || waiting > LARGEST_INBOX_FILE.min(store.cap.unwrap_or(u64::MAX) / INBOX_FILES_IN_A_CAP) {
-        store.file()?;
-        store.health.recovered();
+    let is_full = waiting > LARGEST_INBOX_FILE.min(store.cap.unwrap_or(u64::MAX) / INBOX_FILES_IN_A_CAP);
+    if is_full || !jobs.is_empty() {
+        match store.file() {
+            Ok(()) => store.health.recovered(),
+            // These are on disk all the same, and the next are turned away.
+            Err(error) => store.health.failed(Fault::of(&error), error),
+        }
     }
     jobs.drain(..).for_each(answer);
     Ok(())
