@@ -7,7 +7,7 @@ use coroner_lifecycle::{Id, Lapse, Time};
 use duckdb::{Connection, params};
 
 use super::pass::{Bench, CHUNK, position};
-use super::{attempt, tallies};
+use super::{MOST_AT_ONCE, attempt, tallies};
 use crate::now;
 use crate::store::{IDS, Result, Store, StoreError, Written, id_list, lock, rows};
 
@@ -29,6 +29,11 @@ pub struct Eraser {
 }
 
 impl Doomed {
+    /// A deletion on request may be the second try of one that was cut short.
+    fn may_have_left_traces(&self, deleted: u64) -> bool {
+        deleted > 0 || !matches!(self, Self::ReceivedBefore { .. })
+    }
+
     /// A condition on observations, with one parameter.
     fn condition(&self) -> (String, String) {
         match self {
@@ -55,7 +60,7 @@ impl Eraser {
             let (records, judged) = attempt(&self.bench, |bench| self.step(bench, doomed))?;
             deleted += records;
             if records == 0 && (judged >= newest || matches!(doomed, Doomed::ReceivedBefore { .. })) {
-                if deleted > 0 {
+                if doomed.may_have_left_traces(deleted) {
                     attempt(&self.bench, |_| tallies::merge(&*self.store.connection()?))?;
                 }
                 self.sweep(doomed, deleted)?;
@@ -74,7 +79,7 @@ impl Eraser {
         let transaction = connection.transaction()?;
         let (judged, (condition, value)) = (position(&transaction)?, doomed.condition());
         let source = format!("FROM observations WHERE batch <= {judged} AND {condition}");
-        let sql = format!("SELECT DISTINCT strand FROM (SELECT strand {source} LIMIT {CHUNK})");
+        let sql = format!("SELECT DISTINCT strand FROM (SELECT strand {source} LIMIT {CHUNK}) LIMIT {MOST_AT_ONCE}");
         let strands = rows(&transaction, &sql, [&value], |row| Ok(Id(row.get(0)?)))?;
         if strands.is_empty() {
             return Ok((0, judged));
@@ -90,7 +95,7 @@ impl Eraser {
     fn sweep(&self, doomed: &Doomed, deleted: u64) -> Result<()> {
         let mut written = lock(&self.store.written);
         let connection = self.store.connection()?;
-        if deleted > 0 || !matches!(doomed, Doomed::ReceivedBefore { .. }) {
+        if doomed.may_have_left_traces(deleted) {
             *written = Written::default();
             connection
                 .execute_batch("DELETE FROM origins WHERE id NOT IN (SELECT DISTINCT origin FROM observations)")?;

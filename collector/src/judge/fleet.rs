@@ -7,6 +7,7 @@ use coroner_lifecycle::stats::{EarlyDeaths, Pattern};
 use coroner_lifecycle::{Id, Judged, Text, Time};
 use duckdb::{Connection, params};
 
+use super::MOST_AT_ONCE;
 use super::neighbourhood::{self, Entry};
 use crate::queries::{Filter, early_deaths, host_limits, stalls};
 use crate::store::{Result, id, rows, text};
@@ -35,6 +36,7 @@ pub fn learn(connection: &Connection, service: &Text) -> Result<ServiceProfile> 
 }
 
 /// Brings `fleet` up to date for those of `services`, or of all, in which some verdict leans on it.
+/// Gives some of the verdicts that are now outdated, and none only if there are none.
 pub fn outdated(connection: &Connection, services: Option<&BTreeSet<Text>>, fleet: &mut Fleet) -> Result<Vec<Entry>> {
     if services.is_some_and(BTreeSet::is_empty) {
         return Ok(Vec::new());
@@ -52,11 +54,17 @@ pub fn outdated(connection: &Connection, services: Option<&BTreeSet<Text>>, flee
     for (service, client, host, outages) in leanings {
         let current = digests.current(&service, &client);
         if host.is_some_and(|host| host != current.0) || outages.is_some_and(|outages| outages != current.1) {
-            let same = "service = ? AND client IS NOT DISTINCT FROM ? AND host_digest IS NOT DISTINCT FROM ? AND outage_digest IS NOT DISTINCT FROM ?";
+            let same = "service = ? AND client IS NOT DISTINCT FROM ? AND host_digest IS NOT DISTINCT FROM ? AND outage_digest IS NOT DISTINCT FROM ? LIMIT ?";
             entries.extend(neighbourhood::entries(
                 connection,
                 same,
-                params![service.as_str(), client.as_deref(), host.map(|id| id.0), outages.map(|id| id.0)],
+                params![
+                    service.as_str(),
+                    client.as_deref(),
+                    host.map(|id| id.0),
+                    outages.map(|id| id.0),
+                    MOST_AT_ONCE.saturating_sub(entries.len())
+                ],
             )?);
         }
     }

@@ -32,6 +32,8 @@ const DERIVED_SCHEMA: &str = include_str!("derived.sql");
 const RULES: &str = env!("CORONER_RULES_DIGEST");
 /// Under load, resting twice as long as a pass took gathers more records into the next, up to this.
 const LONGEST_REST: Duration = Duration::from_millis(300);
+/// Judging a session takes about 10 KB, so no more strands or stored rows than this start one round of it.
+const MOST_AT_ONCE: usize = 8000;
 const RETRY: Duration = Duration::from_secs(1);
 /// A wait that overruns by this much means that this machine slept.
 const SLEPT: Lapse = Lapse::secs(30);
@@ -93,9 +95,9 @@ fn run(store: &Store, bench: &Mutex<Bench>) {
         let began = Instant::now();
         let outcome = attempt(bench, |bench| bench.pass(store, now()));
         let waited = outcome.and_then(|passed| {
-            backlog.judged(passed.through, passed.records, !passed.has_learned);
+            backlog.judged(passed.through, passed.records, !passed.is_conclusive);
             store.checkpoint_if_due()?;
-            if backlog.pending() > 0 && backlog.state().unjudged < pass::CHUNK {
+            if backlog.pending() > 0 && backlog.state().unjudged < MOST_AT_ONCE as u64 {
                 backlog.gather((2 * began.elapsed()).min(LONGEST_REST));
             }
             wait(store, bench)

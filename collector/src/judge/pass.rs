@@ -11,13 +11,12 @@ use foldhash::HashSet;
 
 use super::ledgers::{Folded, Ledgers};
 use super::ruling::{Change, judge_around};
-use super::{fleet, neighbourhood, tallies};
+use super::{MOST_AT_ONCE, fleet, neighbourhood, tallies};
 use crate::store::observations::{self, Strands};
-use crate::store::{IDS, Result, Store, id_list, lock, runs};
+use crate::store::{Batches, IDS, Result, Store, id_list, lock, runs};
 
 /// A pass takes whole batches, up to about this many records, so that its memory is bounded.
 pub const CHUNK: u64 = 100_000;
-const MOST_REVIEWS: usize = 20_000;
 /// Queries count the rest one by one.
 const MOST_UNTALLIED: u64 = 300_000;
 const LEARNING_RESTS: u32 = 12;
@@ -36,6 +35,8 @@ pub struct Bench {
     learned: (Instant, Duration),
     /// None after a start or a failure.
     ledgers: Option<Ledgers>,
+    /// What was read and did not fit into the last pass.
+    put_off: Option<Batches>,
     /// How many judged records the tallies lack. After a start, some may.
     untallied: u64,
     /// Only a first guess: a verdict that leaned on an outdated profile is judged again.
@@ -47,7 +48,8 @@ pub struct Passed {
     /// The batch that it got to.
     pub through: i64,
     pub records: u64,
-    pub has_learned: bool,
+    /// No verdict is still due for review, and the fleet has had its say.
+    pub is_conclusive: bool,
 }
 
 impl Bench {
@@ -60,6 +62,7 @@ impl Bench {
             gaps,
             next_review: Some(Time(0)),
             ledgers: None,
+            put_off: None,
             untallied: 1,
             shared_fleet: SharedFleet::default(),
             fleet: Fleet::new(),
@@ -68,22 +71,18 @@ impl Bench {
 
     pub fn pass(&mut self, store: &Store, now: Time) -> Result<Passed> {
         let (backlog, mut connection) = (store.backlog.state(), store.connection()?);
-        let judged = position(&connection)?;
-        // Before the transaction begins, so that it sees all of these.
-        let handed_over = lock(&store.fresh).take(judged);
+        // Before the transaction begins, so that it sees all of them.
+        let batches = self.next_batches(store, &connection)?;
+        let (through, records) = (batches.through, batches.records());
         let transaction = connection.transaction()?;
         self.stay_alive(&transaction, now)?;
-        let (through, fresh) = match handed_over {
-            Some(found) => found,
-            None if backlog.committed <= judged => (judged, Strands::default()),
-            None => read_back(&transaction, judged, backlog.committed)?,
-        };
-        let records = fresh.values().map(|observations| observations.len() as u64).sum();
-        let mut change = self.fold(&transaction, fresh, judged)?;
+        let mut change = self.fold(&transaction, batches.strands, batches.after)?;
+        let mut due = Vec::new();
         if self.next_review.is_some_and(|review| review <= now) {
-            let most = if backlog.unjudged > 0 { usize::MAX >> 1 } else { MOST_REVIEWS };
-            change.seeds.extend(neighbourhood::entries(&transaction, "review_at <= ? LIMIT ?", params![now.0, most])?);
+            due = neighbourhood::entries(&transaction, "review_at <= ? LIMIT ?", params![now.0, MOST_AT_ONCE])?;
         }
+        let has_reviewed_all = due.len() < MOST_AT_ONCE;
+        change.seeds.append(&mut due);
         let sql = "UPDATE progress SET batch = $1, last_export = if($2 > 0, $1, last_export), judged_at = $3";
         transaction.execute(sql, params![through, records, now.0])?;
         self.untallied += records;
@@ -91,7 +90,15 @@ impl Bench {
         let may_learn =
             (records == 0 && backlog.unfiled == 0) || self.learned.0.elapsed() >= self.learned.1 * LEARNING_RESTS;
         self.conclude(transaction, change, may_learn, now)?;
-        Ok(Passed { through, records, has_learned: may_learn })
+        Ok(Passed { through, records, is_conclusive: may_learn && has_reviewed_all })
+    }
+
+    fn next_batches(&mut self, store: &Store, connection: &Connection) -> Result<Batches> {
+        let (judged, committed) = (position(connection)?, store.backlog.state().committed);
+        let at_hand = self.put_off.take().or_else(|| lock(&store.fresh).take(judged));
+        let mut batches = at_hand.map_or_else(|| read_back(connection, judged, committed), Ok)?;
+        self.put_off = batches.limit_strands(MOST_AT_ONCE);
+        Ok(batches)
     }
 
     /// Lets `delete` delete observations of some strands, and judges those again from what is left of them.
@@ -157,6 +164,7 @@ impl Bench {
     pub fn forget(&mut self) {
         self.unlearned = None;
         self.ledgers = None;
+        self.put_off = None;
         self.has_failed = true;
     }
 
@@ -224,9 +232,12 @@ pub fn position(connection: &Connection) -> Result<i64> {
     Ok(connection.query_row("SELECT batch FROM progress", [], |row| row.get(0))?)
 }
 
-/// The next chunk of observations, and the batch that it goes up to.
-fn read_back(connection: &Connection, judged: i64, committed: i64) -> Result<(i64, Strands)> {
+fn read_back(connection: &Connection, judged: i64, committed: i64) -> Result<Batches> {
+    if committed <= judged {
+        return Ok(Batches { after: judged, through: judged, strands: Strands::default() });
+    }
     let sql = "SELECT if(count(*) < $3, $2, max(batch)) FROM (SELECT batch FROM observations WHERE batch > $1 AND batch <= $2 LIMIT $3)";
     let through = connection.query_row(sql, params![judged, committed, CHUNK], |row| row.get(0))?;
-    Ok((through, observations::load(connection, "batch > ? AND batch <= ?", params![judged, through])?))
+    let strands = observations::load(connection, "batch > ? AND batch <= ?", params![judged, through])?;
+    Ok(Batches { after: judged, through, strands })
 }

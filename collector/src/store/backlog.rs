@@ -21,15 +21,15 @@ pub struct State {
     pub committed: i64,
     /// Records in the database that no verdict reflects yet.
     pub unjudged: u64,
-    /// The judge has read records that the fleet has yet to have its say on.
-    owes_learning: bool,
+    /// The judge still owes work on what it has read.
+    is_inconclusive: bool,
     pub stopping: bool,
 }
 
 impl State {
-    /// Learning waits for what is about to be filed.
+    /// Work that is owed waits for what is about to be filed.
     pub fn has_work(&self) -> bool {
-        self.unjudged > 0 || (self.owes_learning && self.unfiled == 0)
+        self.unjudged > 0 || (self.is_inconclusive && self.unfiled == 0)
     }
 }
 
@@ -44,7 +44,7 @@ impl Backlog {
 
     pub fn pending(&self) -> u64 {
         let state = self.state();
-        (state.unfiled + state.unjudged).max(state.owes_learning.into())
+        (state.unfiled + state.unjudged).max(state.is_inconclusive.into())
     }
 
     pub fn received(&self, records: u64) {
@@ -71,9 +71,9 @@ impl Backlog {
     }
 
     /// Only the position can say that all is judged.
-    pub fn judged(&self, through: i64, records: u64, owes_learning: bool) {
+    pub fn judged(&self, through: i64, records: u64, is_inconclusive: bool) {
         let mut state = self.lock();
-        state.owes_learning = owes_learning;
+        state.is_inconclusive = is_inconclusive;
         state.unjudged = if through >= state.committed { 0 } else { state.unjudged.saturating_sub(records).max(1) };
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use coroner_lifecycle::Id;
 use duckdb::Connection;
 
-use super::fresh::Filing;
+use super::fresh::Batches;
 use super::inbox::take_frame;
 use super::observations::Loader;
 use super::parcel::Row;
@@ -75,7 +75,7 @@ impl Store {
         tables.append_to(&transaction, written)?;
         transaction.execute("UPDATE filed SET batch = ?", [filed])?;
         transaction.commit()?;
-        lock(&self.fresh).push(Filing { after, through: filed, records, strands });
+        lock(&self.fresh).push(Batches { after, through: filed, strands });
         self.backlog.committed(filed, records);
         Ok(())
     }

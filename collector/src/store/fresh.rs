@@ -8,38 +8,95 @@ use super::observations::Strands;
 const MOST_HELD: u64 = 130_000;
 
 #[derive(Default)]
-pub struct Fresh(VecDeque<Filing>);
+pub struct Fresh(VecDeque<(Batches, u64)>);
 
 /// Every observation of the batches after `after`, up to `through`.
-pub struct Filing {
+pub struct Batches {
     pub after: i64,
     pub through: i64,
-    pub records: u64,
     pub strands: Strands,
 }
 
+impl Batches {
+    pub fn records(&self) -> u64 {
+        self.strands.values().map(|observations| observations.len() as u64).sum()
+    }
+
+    /// Keeps those up to `last`, and gives the rest.
+    fn split_off(&mut self, last: i64) -> Self {
+        let mut later =
+            Self { after: last, through: std::mem::replace(&mut self.through, last), strands: Strands::default() };
+        self.strands.retain(|strand, observations| {
+            let moved: Vec<_> = observations.extract_if(.., |observation| observation.batch > last).collect();
+            later.strands.extend((!moved.is_empty()).then_some((*strand, moved)));
+            !observations.is_empty()
+        });
+        later
+    }
+
+    /// Keeps the first batches, with about `most` strands between them, and gives the rest.
+    pub fn limit_strands(&mut self, most: usize) -> Option<Self> {
+        let firsts = self.strands.values().filter_map(|own| own.iter().map(|observation| observation.batch).min());
+        let mut firsts: Vec<_> = firsts.collect();
+        (firsts.len() > most).then(|| self.split_off(*firsts.select_nth_unstable(most).1))
+    }
+}
+
 impl Fresh {
-    pub fn push(&mut self, filing: Filing) {
-        self.0.push_back(filing);
-        while self.0.iter().map(|filing| filing.records).sum::<u64>() > MOST_HELD {
+    pub fn push(&mut self, filed: Batches) {
+        let records = filed.records();
+        self.0.push_back((filed, records));
+        while self.0.iter().map(|(_, records)| records).sum::<u64>() > MOST_HELD {
             self.0.pop_front();
         }
     }
 
-    /// What follows the batch `judged` without a gap, and the batch that it goes up to.
-    pub fn take(&mut self, judged: i64) -> Option<(i64, Strands)> {
-        self.0.retain(|filing| filing.through > judged);
-        let Filing { mut through, mut strands, .. } = self.0.pop_front_if(|first| first.after <= judged)?;
-        strands.retain(|_, observations| {
-            observations.retain(|observation| observation.batch > judged);
-            !observations.is_empty()
-        });
-        while let Some(next) = self.0.pop_front_if(|next| next.after == through) {
-            through = next.through;
+    /// What follows the batch `judged` without a gap.
+    pub fn take(&mut self, judged: i64) -> Option<Batches> {
+        self.0.retain(|(filed, _)| filed.through > judged);
+        let (mut taken, _) = self.0.pop_front_if(|(first, _)| first.after <= judged)?;
+        if taken.after < judged {
+            taken = taken.split_off(judged);
+        }
+        while let Some((next, _)) = self.0.pop_front_if(|(next, _)| next.after == taken.through) {
+            taken.through = next.through;
             for (strand, observations) in next.strands {
-                strands.entry(strand).or_default().extend(observations);
+                taken.strands.entry(strand).or_default().extend(observations);
             }
         }
-        Some((through, strands))
+        Some(taken)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use coroner_lifecycle::{Id, Observation, Time, What};
+
+    use super::*;
+
+    /// A record in each batch, in three strands.
+    fn filed(after: i64, through: i64) -> Batches {
+        let mut strands = Strands::default();
+        for batch in after + 1..=through {
+            let life = Observation { at: Time(0), key: Id(0), batch, origin: Default::default(), what: What::Life };
+            strands.entry(Id(batch as u64 % 3)).or_default().push(life);
+        }
+        Batches { after, through, strands }
+    }
+
+    fn span(batches: &Batches) -> (i64, i64, u64) {
+        (batches.after, batches.through, batches.records())
+    }
+
+    #[test]
+    fn the_judge_gets_each_batch_once_and_never_across_a_gap() {
+        let mut fresh = Fresh::default();
+        [(0, 4), (4, 9), (9, 12), (20, 22)].into_iter().for_each(|(after, through)| fresh.push(filed(after, through)));
+        let mut taken = fresh.take(6).unwrap();
+        assert_eq!(span(&taken), (6, 12, 6));
+        assert!(fresh.take(12).is_none() && taken.limit_strands(3).is_none());
+        let rest = taken.limit_strands(1).unwrap();
+        assert_eq!([span(&taken), span(&rest)], [(6, 8, 2), (8, 12, 4)]);
+        assert_eq!(span(&fresh.take(20).unwrap()), (20, 22, 2));
     }
 }

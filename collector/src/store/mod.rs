@@ -29,6 +29,7 @@ pub use cell::Cell;
 pub use columns::{Columns, each_row};
 use duckdb::{AccessMode, Connection};
 pub use filer::Written;
+pub use fresh::Batches;
 pub use health::{Fault, Health};
 use inbox::Inbox;
 pub use parcel::Parcel;
