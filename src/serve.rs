@@ -89,11 +89,15 @@ impl Addresses {
             );
             Ok((name, resolved))
         };
-        Ok([
+        let all = [
             resolve("grpc", &self.grpc, &server.grpc, 4317, has_key, key)?,
             resolve("http", &self.http, &server.http, 4318, has_key, key)?,
             resolve("ui", &self.ui, &server.ui, 4319, config.token()?.is_some(), token)?,
-        ])
+        ];
+        for [(name, own), (other, theirs)] in [[0, 1], [0, 2], [1, 2]].map(|pair| pair.map(|index| &all[index])) {
+            ensure!(own != theirs || own.iter().any(|at| at.port() == 0), "--{name} and --{other} need a port each");
+        }
+        Ok(all)
     }
 }
 

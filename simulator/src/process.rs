@@ -72,7 +72,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub(crate) fn is_awake(&self, at: f64) -> bool {
+    fn is_awake(&self, at: f64) -> bool {
         self.sleep.is_none_or(|(from, to)| !(from..to).contains(&at))
     }
 

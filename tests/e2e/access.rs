@@ -94,6 +94,9 @@ fn listening_beyond_loopback_without_credentials_is_refused_before_any_port_open
         assert!(message.contains(needed) && message.contains("--insecure"), "{message}");
     }
     succeeds(cli("check").envs([("CORONER_SERVER__UI", "0.0.0.0:0"), ("CORONER_ACCESS__INSECURE", "true")]));
+    assert!(
+        fails(cli("check").env("CORONER_SERVER__UI", "127.0.0.1:4318")).contains("--http and --ui need a port each")
+    );
     assert!(fails(cli("check").env("CORONER_TOKEN", "short")).contains("at least 16"));
 }
 

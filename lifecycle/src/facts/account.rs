@@ -20,7 +20,7 @@ pub(crate) struct Account {
 
 impl Account {
     pub fn add(&mut self, at: Time, details: &Details) {
-        let moment = Moment { at, details: details.clone() };
+        let moment = Moment { at, details: Box::new(details.clone()) };
         match details.remark {
             None => {}
             Some(Remark::Starting) => self.started_at = self.started_at.or(Some(at)),

@@ -14,7 +14,8 @@ const SAME_START: Lapse = Lapse::secs(1);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Moment {
     pub at: Time,
-    pub details: Details,
+    /// Boxed, since a session has room for several and most stay empty.
+    pub details: Box<Details>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,7 +61,7 @@ impl Course {
             self.observer = details.observer.or(self.observer);
         }
         self.heartbeat = details.heartbeat.filter(|interval| *interval > Lapse::ZERO).or(self.heartbeat);
-        let moment = || Moment { at, details: details.clone() };
+        let moment = || Moment { at, details: Box::new(details.clone()) };
         match event.name {
             EventName::Start | EventName::HostSaid => {}
             EventName::Heartbeat => self.add_heartbeat(moment()),
