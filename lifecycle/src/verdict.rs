@@ -24,8 +24,8 @@ pub struct Verdict {
     pub review_at: Option<Time>,
     /// The verdict can change with what the fleet shows about this host.
     pub leans_on_host: bool,
-    /// The verdict can change with what the fleet shows about outages.
-    pub leans_on_outages: bool,
+    /// The verdict can change with whether the fleet shows an outage of this error at this time.
+    pub leans_on_outage: Option<(Id, Time)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -80,6 +80,24 @@ fn a_fifth_machine_turns_four_wedges_into_an_outage() {
 }
 
 #[test]
+fn an_outage_explains_a_failure_up_to_ten_minutes_before_it_at_any_time_of_day() {
+    let coroner = Coroner::start();
+    // Each story starts 5 minutes later in its hour. Only the first machine in it fails often enough to look wedged.
+    let story = |index: u32, lead: f64| {
+        let start = f64::from(index) * 7500.0;
+        let others = (0..5).map(move |other| {
+            let (name, at) = (format!("m{index}-{other}"), start + 40.0 + lead + f64::from(other) * 145.0);
+            process(&name, &name).spans([failed(call("search", at, 90), "The sync service is down")])
+        });
+        others.chain([failing(&index.to_string(), &index.to_string(), start)])
+    };
+    coroner.send(&(0..8).flat_map(|index| story(index, 590.0)).collect::<Vec<_>>());
+    assert_eq!(coroner.get("summary")["findings"], json!({}));
+    coroner.send(&story(8, 610.0).collect::<Vec<_>>());
+    assert_eq!(coroner.get("summary")["findings"], json!({"wedged": 1}));
+}
+
+#[test]
 fn sleep_a_late_upload_and_a_wrong_clock_produce_no_death_and_no_finding() {
     let coroner = Coroner::start();
     let heartbeat = json!({"coroner.heartbeat.interval_ms": 30_000});

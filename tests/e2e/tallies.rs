@@ -128,3 +128,20 @@ fn calls_that_move_between_two_processes_of_one_pid_are_counted_once() {
     coroner.send(&[server().calls(200.0, 2)]);
     assert_eq!(coroner.items("tools")[0]["calls"], coroner.get("status")["calls"]);
 }
+
+#[test]
+fn a_last_reply_is_set_against_those_of_the_other_sessions_that_did_not_die() {
+    let ended = |size: u64, how: Value| {
+        process(&size.to_string(), &size.to_string()).spans([call("read", 0.0, size)]).event("coroner.end", 9.0, how)
+    };
+    let quit = |size| ended(size, json!({"coroner.reason": "clean_shutdown"}));
+    let coroner = Coroner::start();
+    coroner.send(&[100, 200, 300, 400, 500].map(quit));
+    coroner.send(&[ended(350, json!({"coroner.exit.signal": "SIGSEGV"}))]);
+    let usual = |size: u64| {
+        let own = coroner.sessions("").into_iter().find(|session| session["last_reply_bytes"] == size).unwrap();
+        let usual = coroner.get(&format!("sessions/{}", own["id"].as_str().unwrap()))["usual_last_reply"].take();
+        json!([usual["median_bytes"], usual["as_large"]["count"], usual["as_large"]["of"]])
+    };
+    assert_eq!([350, 100, 500].map(usual), [json!([300, 2, 5]), json!([300, 4, 4]), json!([200, 0, 4])]);
+}

@@ -67,16 +67,17 @@ CREATE OR REPLACE TABLE verdicts (
     review_at       BIGINT,
     host_digest     UBIGINT,           -- what the fleet showed when a verdict leaned on it
     outage_digest   UBIGINT,
-    cohort          UBIGINT NOT NULL   -- a hash of its codes and labels, which is quicker to group by than they are
+    cohort          UBIGINT NOT NULL,  -- a hash of its codes and labels, which is quicker to group by than they are
+    outage_error    UBIGINT,           -- the failure that an outage would explain, and when that began
+    outage_at       BIGINT
 );
 
 CREATE OR REPLACE VIEW sessions AS FROM verdicts WHERE session = id;
 
--- Each session as a count of one, with what the fleet's sums are made of.
+-- Each session as a count of one, with what `session_counts` adds up and groups by.
 CREATE OR REPLACE VIEW single_sessions AS
-    SELECT id, first_batch, started_at, last_seen_at,
-        service, version, client, calls, reason, death, healthy, restarted, machine IS NOT NULL AS is_placed, shared, abrupt, last_band,
-        1 AS sessions, coalesce(last_call_at - first_call_at, 0) AS span, replies_0, replies_1, replies_2, replies_3, replies_4
+    SELECT *, machine IS NOT NULL AS is_placed, host_pid IS NOT NULL AS has_host_pid,
+        1 AS sessions, coalesce(last_call_at - first_call_at, 0) AS span
     FROM sessions;
 
 -- `batch` is the last that was judged, and `tallied` the last whose calls are in the tallies.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coroner_lifecycle::fleet::{Fleet, Onset, ServiceProfile, find_outages};
+use coroner_lifecycle::fleet::{Fleet, OUTAGE_REACH, Onset, ServiceProfile, find_outages};
 use coroner_lifecycle::stats::{EarlyDeaths, Pattern};
 use coroner_lifecycle::{Id, Judged, Text, Time};
 use duckdb::{Connection, params};
@@ -10,7 +10,7 @@ use duckdb::{Connection, params};
 use super::MOST_AT_ONCE;
 use super::neighbourhood::{self, Entry};
 use crate::queries::{Filter, early_deaths, host_limits, stalls};
-use crate::store::{Result, id, rows, text};
+use crate::store::{Result, each_row, id, rows, text};
 
 pub fn learn(connection: &Connection, service: &Text) -> Result<ServiceProfile> {
     let filter = Filter { service: Some(service.to_string()), ..Filter::default() };
@@ -26,13 +26,26 @@ pub fn learn(connection: &Connection, service: &Text) -> Result<ServiceProfile> 
         profile.hosts.entry(client).or_default().early_excess =
             deaths.pattern_calls.filter(|_| deaths.pattern == Pattern::EarlyExcess);
     }
-    // A session on no known machine may be on one of its own, and a doubt must not become an accusation.
-    let sql = "SELECT worst_error, worst_error_at, coalesce(machine, id) FROM sessions WHERE service = $1
-               AND worst_error IN (SELECT worst_error FROM sessions WHERE service = $1 AND outage_digest IS NOT NULL)";
-    let onset =
-        |row: &duckdb::Row| Ok(Onset { error: Id(row.get(0)?), at: Time(row.get(1)?), machine: Id(row.get(2)?) });
-    profile.outages = find_outages(rows(connection, sql, [service.as_str()], onset)?);
+    profile.outages = find_outages(onsets(connection, service)?);
     Ok(profile)
+}
+
+/// Those near a failure that some verdict asks about.
+fn onsets(connection: &Connection, service: &Text) -> Result<Vec<Onset>> {
+    let (reach, slot) = (OUTAGE_REACH.0, 2 * OUTAGE_REACH.0);
+    // A session on no known machine may be on one of its own, and a doubt must not become an accusation.
+    let sql = format!(
+        "SELECT worst_error, worst_error_at, coalesce(machine, id) FROM sessions WHERE service = $1
+         AND (worst_error, worst_error_at // {slot}) IN (
+             SELECT outage_error, unnest([outage_at - {reach}, outage_at + {reach}]) // {slot}
+             FROM sessions WHERE service = $1 AND outage_error IS NOT NULL)"
+    );
+    let mut onsets = Vec::new();
+    each_row(connection, &sql, [service.as_str()], |row| {
+        let [error, machine] = [row[0], row[2]].map(|cell| cell.as_id().unwrap_or_default());
+        onsets.extend(row[1].as_int().map(|at| Onset { error, at: Time(at), machine }));
+    })?;
+    Ok(onsets)
 }
 
 /// Brings `fleet` up to date for those of `services`, or of all, in which some verdict leans on it.
@@ -92,11 +105,12 @@ impl<'a> Digests<'a> {
 
     /// Each only if the verdict leans on it.
     pub fn of(&mut self, judged: &Judged) -> (Option<Id>, Option<Id>) {
-        let Some(verdict) = judged.verdict.as_ref().filter(|verdict| verdict.leans_on_host || verdict.leans_on_outages)
+        let Some(verdict) =
+            judged.verdict.as_ref().filter(|verdict| verdict.leans_on_host || verdict.leans_on_outage.is_some())
         else {
             return (None, None);
         };
         let (host, outages) = self.current(&judged.facts.origin.service, &judged.facts.origin.client);
-        (verdict.leans_on_host.then_some(host), verdict.leans_on_outages.then_some(outages))
+        (verdict.leans_on_host.then_some(host), verdict.leans_on_outage.and(Some(outages)))
     }
 }

@@ -10,7 +10,7 @@ pub mod neighbourhood;
 mod pass;
 pub mod row;
 mod ruling;
-mod session_counts;
+pub(crate) mod session_counts;
 pub mod tallies;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

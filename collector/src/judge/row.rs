@@ -183,5 +183,7 @@ fn cells<'a>(judged: &'a Judged, stored: &Stored<'a>) -> Vec<Cell<'a>> {
         Cell::id(stored.host_digest),
         Cell::id(stored.outage_digest),
         Cell::id(cohort),
+        Cell::id(verdict.leans_on_outage.map(|(error, _)| error)),
+        Cell::time(verdict.leans_on_outage.map(|(_, since)| since)),
     ]
 }

@@ -1,4 +1,4 @@
-//! Sessions added up over all time, so that learning the fleet's habits does not read each of them again.
+//! Sessions added up over all time, so that neither pages nor learning the fleet's habits read each of them again.
 //!
 //! The rows add up to `single_sessions`. They are only appended, with negative counts for sessions that were
 //! replaced, and are merged along with the tallies of calls.
@@ -8,11 +8,17 @@ use duckdb::Connection;
 use super::neighbourhood::{self, Entry};
 use crate::store::Result;
 
-const KEYS: &str =
-    "service, version, client, calls, reason, death, healthy, restarted, is_placed, shared, abrupt, last_band";
+const KEYS: &str = "cohort, calls, healthy, abrupt, last_band";
+/// The columns in which a cohort has one value.
+pub const LABELS: &str = "any_value(COLUMNS([
+    'service', 'version', 'client', 'client_version', 'os', 'telemetry', 'shared', 'is_placed', 'has_host_pid', 'restarted',
+    'reason', 'basis', 'confidence', 'death', 'signature', 'findings']))";
 
 fn added_up(source: &str, sign: i8) -> String {
-    format!("SELECT {KEYS}, {sign} * sum(COLUMNS('^(sessions|span|replies_.)$')) FROM {source} GROUP BY {KEYS}")
+    format!(
+        "SELECT {KEYS}, {LABELS}, {sign} * sum(COLUMNS('^(sessions|errors|span|replies_.)$'))
+         FROM {source} GROUP BY {KEYS}"
+    )
 }
 
 pub fn create(connection: &Connection) -> Result<()> {

@@ -66,10 +66,11 @@ fn counted(observations: &str, verdicts: &str, how: &str) -> String {
 
 /// Where few observations meet the condition.
 pub fn counted_among(observations: &str) -> String {
-    counted_calls(
-        observations,
-        &format!("call_strand IN {}", few("strand", &format!("observations WHERE {observations}"))),
-    )
+    let source = format!("observations WHERE {observations}");
+    // The bound lets DuckDB skip the rest of the history.
+    let verdicts =
+        format!("last_call_at >= (SELECT min(began_at) FROM {source}) AND call_strand IN {}", few("strand", &source));
+    counted_calls(observations, &verdicts)
 }
 
 impl Tally {

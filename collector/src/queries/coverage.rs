@@ -5,7 +5,7 @@ use coroner_lifecycle::stats::Rate;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot, cohorts, sessions_where};
+use super::{Filter, RATED, Snapshot, sessions_where};
 use crate::store::{Result, rows, text};
 
 /// A code, the sessions that lack it, the unexplained endings among them that it could explain, and the change.
@@ -19,13 +19,13 @@ const GAPS: [(&str, &str, &str, &str); 5] = [
     ("end_event", "shared", "true", "Send a coroner.end event with a coroner.reason when a network session closes."),
     (
         "reply_sizes",
-        "calls > 0 AND last_band IS NULL AND telemetry <> 'witness' AND NOT shared",
+        "has_calls AND NOT has_sizes AND telemetry <> 'witness' AND NOT shared",
         "restarted",
         "Set coroner.response.bytes on each call's span, so that pipe stalls can be inferred.",
     ),
     (
         "process_identity",
-        "(machine IS NULL OR host_pid IS NULL) AND NOT shared",
+        "NOT (is_placed AND has_host_pid) AND NOT shared",
         "findings <> 0",
         "Send service.instance.id, host.id and process.parent_pid, so that copies and restarts can be linked.",
     ),
@@ -66,19 +66,21 @@ pub struct Gap {
 
 impl Snapshot {
     pub fn coverage(&self, filter: &Filter) -> Result<Coverage> {
-        // The total has a row even with no sessions.
-        let count = |test: &str| format!("coalesce({}, 0)", sessions_where(test));
         let columns = GAPS.map(|(_, lacks, helps, _)| {
-            format!("{}, {}", count(lacks), count(&format!("reason = 'unknown' AND {lacks} AND {helps}")))
+            format!(
+                "{}, {}",
+                sessions_where(lacks),
+                sessions_where(&format!("reason = 'unknown' AND {lacks} AND {helps}"))
+            )
         });
         let condition = filter.on_sessions();
         let sql = format!(
             "SELECT service, {}, {}, {} FROM {} WHERE {RATED}
              GROUP BY ROLLUP (service) ORDER BY service NULLS FIRST",
-            count("reason = 'unknown'"),
-            count("reason IS NOT NULL"),
+            sessions_where("reason = 'unknown'"),
+            sessions_where("reason IS NOT NULL"),
             columns.join(", "),
-            cohorts("cohort", &format!("sessions WHERE {}", condition.sql))
+            filter.cohorts()
         );
         let mut services = rows(&self.connection, &sql, condition.params(), service_gaps)?;
         let ServiceGaps { unexplained, gaps, .. } = services.remove(0);

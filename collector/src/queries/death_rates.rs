@@ -10,7 +10,8 @@ use super::{DeathFree, Filter, RATED, Snapshot, code};
 use crate::store::{Result, text};
 
 /// What a session's telemetry lets the rules see. Lifecycle events show everything that the flags would.
-const VISIBILITY: &str = "telemetry, telemetry IN ('calls', 'stock') AND last_band IS NOT NULL, telemetry = 'stock' AND host_pid IS NOT NULL";
+const VISIBILITY: &str =
+    "telemetry, telemetry IN ('calls', 'stock') AND has_sizes, telemetry = 'stock' AND has_host_pid";
 
 pub(super) struct Ended {
     pub service: Text,
@@ -34,14 +35,13 @@ pub(super) struct DeathRates {
 impl Snapshot {
     /// `mark` is an SQL test.
     pub(super) fn ended(&self, filter: &Filter, mark: Option<&str>) -> Result<Machines<Ended>> {
-        let mut condition = filter.on_sessions();
-        condition.sql += &format!(" AND reason IS NOT NULL AND {RATED}");
-        let key = mark.map_or("cohort".into(), |mark| format!("hash(cohort, {mark})"));
+        let (condition, test) = (&filter.on_sessions(), &format!("reason IS NOT NULL AND {RATED}"));
+        let split = mark.map(|mark| format!("{mark} AS is_marked"));
         let columns = format!(
             "service, version, client, client_version, hash({VISIBILITY}), {}, CASE WHEN death THEN reason END, reason = 'unknown'",
-            mark.unwrap_or("false")
+            mark.map_or("false", |_| "is_marked")
         );
-        self.machines(filter, CohortQuery { key: &key, columns: &columns, condition: &condition }, |row| {
+        self.machines(filter, CohortQuery { split: split.as_deref(), columns: &columns, test, condition }, |row| {
             Ok(Ended {
                 service: text(row, 0)?.unwrap_or_default(),
                 version: text(row, 1)?,

@@ -102,22 +102,26 @@ fn affected<'a>(
 
 impl Scope {
     fn is_own(&self) -> String {
-        self.session.map_or("false".into(), |id| format!("id = {}::UBIGINT", id.0))
+        self.session.map_or("false".into(), |id| format!("id IS NOT DISTINCT FROM {}::UBIGINT", id.0))
+    }
+
+    /// The test for the sessions that could have been affected.
+    fn is_eligible(&self) -> String {
+        let is_due = if matches!(self.cause, Cause::Ending { .. }) { "reason IS NOT NULL" } else { "true" };
+        format!("({is_due} AND {RATED} OR {})", self.is_own())
     }
 
     /// The sessions that could have been affected, and the test for those that were.
     fn sql(&self, client: Option<&Option<Text>>) -> (Condition, String) {
         let mut condition = client.map_or(self.filter.clone(), |client| self.filter.under(client)).on_sessions();
-        let own = self.is_own();
-        let (eligible, affected) = match &self.cause {
+        let affected = match &self.cause {
             Cause::Ending { reason, signature } => {
-                let signature = condition.bind(signature.to_string());
-                ("reason IS NOT NULL", format!("death AND reason = '{reason}' AND signature = {signature}"))
+                format!("death AND reason = '{reason}' AND signature = {}", condition.bind(signature.to_string()))
             }
-            Cause::Finding { finding } => ("true", format!("findings & {} <> 0", finding_bit(*finding))),
-            Cause::None {} => ("true", own.clone()),
+            Cause::Finding { finding } => format!("findings & {} <> 0", finding_bit(*finding)),
+            Cause::None {} => self.is_own(),
         };
-        condition.sql += &format!(" AND ({eligible} AND {RATED} OR {own})");
+        condition.sql += &format!(" AND {}", self.is_eligible());
         (condition, format!("({affected})"))
     }
 }
@@ -197,14 +201,18 @@ impl Snapshot {
         let scope =
             Scope { filter: Filter { client: None, ..scope.filter.clone() }, cause: scope.cause.clone(), ..*scope };
         let (condition, affected) = scope.sql(None);
-        let key = format!("hash(cohort, last_tool, {})", scope.is_own());
+        let split = format!("last_tool, CASE WHEN {} THEN id END AS id", scope.is_own());
         let columns = format!(
             "client, version, client_version, os, CASE WHEN shared THEN 'network' WHEN telemetry = 'witness' THEN 'stdio' END, last_tool, {affected}"
         );
-        self.machines(&scope.filter, CohortQuery { key: &key, columns: &columns, condition: &condition }, |row| {
-            let traits = [text(row, 1)?, text(row, 2)?, text(row, 3)?, text(row, 4)?, text(row, 5)?];
-            Ok(Candidate { client: text(row, 0)?, traits, is_affected: row.get(6)? })
-        })
+        self.machines(
+            &scope.filter,
+            CohortQuery { split: Some(&split), columns: &columns, test: &scope.is_eligible(), condition: &condition },
+            |row| {
+                let traits = [text(row, 1)?, text(row, 2)?, text(row, 3)?, text(row, 4)?, text(row, 5)?];
+                Ok(Candidate { client: text(row, 0)?, traits, is_affected: row.get(6)? })
+            },
+        )
     }
 
     fn certainty(&self, scope: &Scope, client: &Option<Text>) -> Result<Vec<Certainty>> {
@@ -213,8 +221,8 @@ impl Snapshot {
         }
         let (condition, affected) = scope.sql(Some(client));
         let sql = format!(
-            "SELECT basis, confidence, count(*) FROM sessions WHERE {} AND {affected} GROUP BY ALL ORDER BY 3 DESC, 1, 2",
-            condition.sql
+            "SELECT basis, confidence, sum(sessions)::BIGINT FROM {} WHERE {affected} GROUP BY ALL ORDER BY 3 DESC, 1, 2",
+            scope.filter.under(client).cohorts()
         );
         rows(&self.connection, &sql, condition.params(), |row| {
             let (basis, confidence) = (code(row, 0, Basis::from_code)?, code(row, 1, Confidence::from_code)?);

@@ -3,6 +3,8 @@
 use coroner_lifecycle::{Lapse, Text, Time};
 use duckdb::types::Value;
 
+use crate::judge::session_counts::LABELS;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
     pub service: Option<String>,
@@ -66,6 +68,17 @@ impl Filter {
     /// The rows to add up, each of which stands for its `sessions`.
     pub(super) fn session_counts(&self) -> &'static str {
         if self.has_period() { "single_sessions" } else { "session_counts" }
+    }
+
+    /// One row for each cohort that matches, with its `sessions`. It takes the parameters of the condition on sessions.
+    pub(super) fn cohorts(&self) -> String {
+        format!(
+            "(SELECT cohort, sum(sessions)::BIGINT AS sessions, {LABELS},
+                     any_value(calls > 0) AS has_calls, any_value(last_band IS NOT NULL) AS has_sizes
+              FROM {} counts WHERE {} GROUP BY 1 HAVING sum(counts.sessions) > 0)",
+            self.session_counts(),
+            self.on_sessions().sql
+        )
     }
 
     /// Without the period.

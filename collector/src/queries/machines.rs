@@ -5,7 +5,7 @@ use std::hash::Hash;
 use coroner_lifecycle::stats::Rate;
 
 use super::filter::Condition;
-use super::{Filter, Snapshot, cohorts};
+use super::{Filter, Snapshot};
 use crate::store::{Result, each_row, rows};
 
 pub(super) struct Machines<C> {
@@ -23,11 +23,13 @@ pub(super) struct Reach {
     pub machines: Rate,
 }
 
-/// What to know of each cohort, and which of them to keep. All is SQL on one of its sessions.
+/// What to know of each cohort, and which of them to keep, as SQL on its labels.
 pub(super) struct CohortQuery<'a> {
-    /// `cohort`, or a hash of it and more.
-    pub key: &'a str,
+    /// Named expressions on a session, which divide the cohorts further.
+    pub split: Option<&'a str>,
     pub columns: &'a str,
+    pub test: &'a str,
+    /// Only for its parameters, which must begin as those of the filter on sessions.
     pub condition: &'a Condition,
 }
 
@@ -38,19 +40,24 @@ pub(super) fn number<K: Hash + Eq>(numbers: &mut foldhash::HashMap<K, usize>, ke
 }
 
 impl Snapshot {
-    /// The query's condition must begin as the filter's on sessions.
     pub(super) fn machines<C>(
         &self,
         filter: &Filter,
-        CohortQuery { key, columns, condition }: CohortQuery,
+        CohortQuery { split, columns, test, condition }: CohortQuery,
         read: impl Fn(&duckdb::Row) -> duckdb::Result<C>,
     ) -> Result<Machines<C>> {
         let filtered = filter.on_sessions();
-        let source = format!("sessions WHERE {}", filtered.sql);
+        let sessions = format!(
+            "(SELECT coalesce(machine, id) AS place, cohort, {} FROM sessions WHERE {})",
+            split.unwrap_or_default(),
+            filtered.sql
+        );
+        let keys = split.map_or("(SELECT *, hash(cohort) AS key FROM cohorts)".into(), |_| {
+            format!("cohorts JOIN (SELECT *, hash(*COLUMNS(*)) AS key FROM (SELECT DISTINCT * EXCLUDE place FROM {sessions})) USING (cohort)")
+        });
         let sql = format!(
-            "SELECT {columns}, key, machine IS NOT NULL AS is_placed FROM {} WHERE {}",
-            cohorts(key, &source),
-            condition.sql
+            "WITH cohorts AS {} SELECT {columns}, key, is_placed FROM {keys} WHERE {test} ORDER BY key",
+            filter.cohorts()
         );
         let (mut numbers, mut is_placed) = (foldhash::HashMap::default(), Vec::new());
         let cohorts = rows(&self.connection, &sql, condition.params(), |row| {
@@ -59,22 +66,19 @@ impl Snapshot {
             read(row)
         })?;
         // Machines are hashes, so their first byte divides them into parts that are sorted within the processor's cache.
-        let mut parts = vec![Vec::new(); 256];
-        each_row(
-            &self.connection,
-            &format!("SELECT coalesce(machine, id), {key} FROM {source}"),
-            filtered.params(),
-            |row| {
-                if let Some((machine, cohort)) = row[0].as_unsigned().zip(numbers.get(&row[1].as_unsigned())) {
-                    parts[(machine >> 56) as usize].push((machine, *cohort as u32));
-                }
-            },
-        )?;
+        // The cohort takes its place and, where there are very many, that of a few more bits.
+        let (mut parts, mask) = (vec![Vec::new(); 256], (cohorts.len() as u64).next_power_of_two() - 1);
+        let sql = format!("SELECT place, hash(*COLUMNS(* EXCLUDE place)) FROM {sessions}");
+        each_row(&self.connection, &sql, filtered.params(), |row| {
+            if let Some((machine, cohort)) = row[0].as_unsigned().zip(numbers.get(&row[1].as_unsigned())) {
+                parts[(machine >> 56) as usize].push(machine << 8 & !mask | *cohort as u64);
+            }
+        })?;
         let (mut sessions, mut machines) = (Vec::with_capacity(parts.iter().map(Vec::len).sum()), 0..);
         for mut part in parts {
-            part.sort_unstable_by_key(|(machine, _)| *machine);
-            for (own, machine) in part.chunk_by(|a, b| a.0 == b.0).zip(&mut machines) {
-                sessions.extend(own.iter().map(|(_, cohort)| (machine, *cohort)));
+            part.sort_unstable();
+            for (own, machine) in part.chunk_by(|a, b| a ^ b <= mask).zip(&mut machines) {
+                sessions.extend(own.iter().map(|session| (machine, (session & mask) as u32)));
             }
         }
         Ok(Machines { cohorts, is_placed, sessions })

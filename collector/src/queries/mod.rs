@@ -153,14 +153,9 @@ impl<'de> Deserialize<'de> for Stamp {
 /// Health checks are left out of every rate.
 const RATED: &str = "reason IS DISTINCT FROM 'health_check'";
 
-/// One row of `source` for each value of `key`, with its `sessions`. The key is `cohort`, or a hash of it and more.
-fn cohorts(key: &str, source: &str) -> String {
-    format!("(SELECT {key} AS key, count(*) AS sessions, any_value(COLUMNS(*)) FROM {source} GROUP BY 1)")
-}
-
 /// Adds up `sessions` over the rows that meet a test.
 fn sessions_where(test: &str) -> String {
-    format!("sum(if({test}, sessions, 0))::BIGINT")
+    format!("coalesce(sum(if({test}, sessions, 0)), 0)::BIGINT")
 }
 
 /// In the place of a column to group by.

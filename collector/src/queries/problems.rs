@@ -4,7 +4,7 @@ use coroner_lifecycle::{Basis, Confidence, Id, Owner, Reason, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, Snapshot, Stamp, code};
+use super::{Filter, Snapshot, Stamp, code, sessions_where};
 use crate::store::{Result, rows, text};
 
 const MOST_SHOWN: usize = 200;
@@ -51,16 +51,22 @@ impl Snapshot {
                 "to_json(coalesce(list_sort(list(DISTINCT {column}) FILTER ({column} IS NOT NULL))[:20], []))::VARCHAR"
             )
         };
-        let middle = |column, ranked: &str| format!("{ranked}[quantile_disc(list_position({ranked}, {column}), 0.5)]");
+        let middle = |column, [low, medium, high]: [&str; 3]| {
+            let up_to = |test: String| format!("2 * {} >= sum(sessions)", sessions_where(&test));
+            let (is_low, is_medium) = (up_to(format!("{column} = '{low}'")), up_to(format!("{column} <> '{high}'")));
+            format!("CASE WHEN {is_low} THEN '{low}' WHEN {is_medium} THEN '{medium}' ELSE '{high}' END")
+        };
         let condition = filter.on_sessions();
         let sql = format!(
-            "SELECT service, reason, signature, {}, {}, count(*) AS deaths, count(DISTINCT machine) AS machines,
-                    min(ended_at), max(ended_at), {}, {}, arg_max(id, (ended_at, id))
-             FROM sessions WHERE {} AND death GROUP BY 1, 2, 3 ORDER BY machines DESC, deaths DESC, 1, 2, 3 LIMIT {most}",
-            middle("basis", "['inferred', 'observed', 'reported']"),
-            middle("confidence", "['low', 'medium', 'high']"),
+            "FROM (SELECT service, reason, signature, {}, {}, {}, {}, sum(sessions)::BIGINT AS deaths FROM {} WHERE death GROUP BY 1, 2, 3)
+             JOIN (SELECT service, reason, signature, count(DISTINCT machine) AS machines, min(ended_at), max(ended_at), arg_max(id, (ended_at, id))
+                   FROM sessions WHERE {} AND death GROUP BY 1, 2, 3) USING (service, reason, signature)
+             ORDER BY machines DESC, deaths DESC, 1, 2, 3 LIMIT {most}",
+            middle("basis", ["inferred", "observed", "reported"]),
+            middle("confidence", ["low", "medium", "high"]),
             distinct("client"),
             distinct("version"),
+            filter.cohorts(),
             condition.sql
         );
         rows(&self.connection, &sql, condition.params(), |row| {
@@ -76,12 +82,12 @@ impl Snapshot {
                 basis: code(row, 3, Basis::from_code)?,
                 confidence: code(row, 4, Confidence::from_code)?,
                 advice: reason.advice(),
-                sessions: row.get(5)?,
-                machines: row.get(6)?,
-                first_seen_at: Stamp::read(row, 7)?,
-                last_seen_at: Stamp::read(row, 8)?,
-                clients: list(9)?,
-                versions: list(10)?,
+                clients: list(5)?,
+                versions: list(6)?,
+                sessions: row.get(7)?,
+                machines: row.get(8)?,
+                first_seen_at: Stamp::read(row, 9)?,
+                last_seen_at: Stamp::read(row, 10)?,
                 latest_session: Id(row.get(11)?),
             })
         })

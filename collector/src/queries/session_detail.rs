@@ -7,13 +7,14 @@ use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{
     Check, Circumstances, Confidence, FindingCode, Id, Judged, Owner, Text, Time, Verdict, checks, judge,
 };
+use duckdb::params;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, SessionItem, Snapshot, TimelineEntry};
 use crate::judge::fleet;
 use crate::judge::neighbourhood::{self, Entry};
-use crate::store::{IDS, Result, id_list, runs};
+use crate::store::{IDS, Result, each_row, id_list, runs};
 
 /// In each direction.
 const LONGEST_CHAIN: usize = 10;
@@ -136,22 +137,28 @@ impl Snapshot {
         let sql = format!(
             "SELECT coalesce(sum(sessions), 0)::UBIGINT FROM session_counts WHERE {survivors} AND last_band IS NOT NULL"
         );
-        let sampled =
-            u64::MAX / (self.connection.query_row(&sql, [service], |row| row.get::<_, u64>(0))? / MEDIAN_SAMPLE).max(1);
-        let columns = |item: &SessionItem| {
-            let (size, other) = (item.last_reply_bytes.unwrap_or_default(), format!("id <> {}::UBIGINT", item.id.0));
-            format!(
-                "quantile_disc(last_reply, 0.5) FILTER ({other} AND id <= {sampled}::UBIGINT),
-                 count(*) FILTER ({other} AND last_reply >= {size}), count(last_reply) FILTER ({other})"
-            )
-        };
-        let columns: Vec<_> = items.iter().map(columns).collect();
-        let sql = format!("SELECT {} FROM sessions WHERE {survivors}", columns.join(", "));
+        let total: u64 = self.connection.query_row(&sql, [service], |row| row.get(0))?;
+        let sampled = u64::MAX / (total / MEDIAN_SAMPLE).max(1);
+        let mut sample = Vec::new();
+        let sql = format!("SELECT last_reply, id FROM sessions WHERE {survivors} AND id <= ?");
+        each_row(&self.connection, &sql, params![service, sampled], |row| {
+            sample.extend(row[0].as_unsigned().zip(row[1].as_id()));
+        })?;
+        sample.sort_unstable();
+        let count =
+            |item: &SessionItem| format!("count_if(last_reply >= {})", item.last_reply_bytes.unwrap_or_default());
+        let counts: Vec<_> = items.iter().map(count).collect();
+        let sql = format!(
+            "SELECT coalesce(COLUMNS(*), 0)::BIGINT FROM (SELECT {} FROM sessions WHERE {survivors})",
+            counts.join(", ")
+        );
         Ok(self.connection.query_row(&sql, [service], |row| {
             let usual = |(index, item): (usize, &SessionItem)| {
-                let as_large = Rate::new(row.get(3 * index + 1)?, row.get(3 * index + 2)?);
-                let median: Option<u64> = item.last_reply_bytes.and(row.get(3 * index)?);
-                Ok(median.map(|median_bytes| UsualReply { median_bytes, as_large }))
+                let own = u64::from(item.last_reply_bytes.is_some() && item.reason.is_some() && !item.death);
+                let as_large = Rate::new(row.get::<_, u64>(index)? - own, total - own);
+                let others: Vec<_> = sample.iter().filter(|(_, id)| *id != item.id).collect();
+                let median = item.last_reply_bytes.and(others.get(others.len().saturating_sub(1) / 2));
+                Ok(median.map(|(median_bytes, _)| UsualReply { median_bytes: *median_bytes, as_large }))
             };
             items.iter().enumerate().map(usual).collect()
         })?)

@@ -7,7 +7,7 @@ use coroner_lifecycle::{Lapse, Text, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot, Stamp, cohorts};
+use super::{Filter, RATED, Snapshot, Stamp, sessions_where};
 use crate::store::{Result, rows, text};
 
 #[derive(Serialize, JsonSchema)]
@@ -62,11 +62,11 @@ impl Snapshot {
         let total = |refused| skipped.iter().filter(|skip| skip.refused == refused).map(|skip| skip.count).sum();
         let (refused, not_mcp) = (total(true), total(false));
         skipped.truncate(MOST_CHOICES);
-        let (sessions, unexplained) = self.connection.query_row(
-            &format!("SELECT count(*), count(*) FILTER (reason = 'unknown'), count(reason) FILTER ({RATED}) FROM sessions WHERE {}", on_sessions.sql),
-            on_sessions.params(),
-            |row| Ok((row.get(0)?, Rate::new(row.get(1)?, row.get(2)?))),
-        )?;
+        let counts = ["true", "reason = 'unknown'", &format!("reason IS NOT NULL AND {RATED}")].map(sessions_where);
+        let sql = format!("SELECT {} FROM {} WHERE {}", counts.join(", "), filter.session_counts(), on_sessions.sql);
+        let (sessions, unexplained) = self
+            .connection
+            .query_row(&sql, on_sessions.params(), |row| Ok((row.get(0)?, Rate::new(row.get(1)?, row.get(2)?))))?;
         let sql = "SELECT last_export FROM progress";
         let last_batch = self.connection.query_row(sql, [], |row| row.get(0))?;
         let last_export_at = (last_batch > 0).then_some(Stamp(Time(last_batch)));
@@ -101,8 +101,9 @@ impl Snapshot {
 
     pub fn choices(&self, filter: &Filter) -> Result<Choices> {
         let sql = format!(
-            "SELECT service, version, client, sessions FROM {} WHERE session IS NOT NULL OR calls > 0",
-            cohorts("cohort", "verdicts")
+            "SELECT service, version, client, sessions FROM {}
+             UNION ALL SELECT service, version, client, count(*) FROM verdicts WHERE session IS NULL AND calls > 0 GROUP BY ALL",
+            Filter::default().cohorts()
         );
         let cohorts = rows(&self.connection, &sql, [], |row| {
             Ok(([text(row, 0)?, text(row, 1)?, text(row, 2)?], row.get::<_, u64>(3)?))

@@ -7,13 +7,13 @@ use coroner_lifecycle::{Confidence, FindingCode, Owner, Reason, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, RATED, Snapshot, code, cohorts};
+use super::{Filter, Snapshot, code};
 use crate::judge::row::finding_codes;
 use crate::store::{Result, rows, text};
 
 const MOST_HOSTS: usize = 200;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Summary {
     pub sessions: u64,
     pub calls: u64,
@@ -50,77 +50,50 @@ impl DeathFree {
     pub(super) fn of(dead: Rate, doubtful: Rate) -> Self {
         Self { at_most: dead.complement(), at_least: doubtful.complement() }
     }
-
-    /// For sessions, then for machines.
-    fn read(row: &duckdb::Row) -> duckdb::Result<(Self, Self)> {
-        let (sessions, dead, doubtful, machines, with_dead, with_doubtful) = row.try_into()?;
-        let free = |dead, doubtful, all| Self::of(Rate::new(dead, all), Rate::new(doubtful, all));
-        Ok((free(dead, doubtful, sessions), free(with_dead, with_doubtful, machines)))
-    }
 }
 
 impl Snapshot {
     pub fn summary(&self, filter: &Filter) -> Result<Summary> {
-        let condition = filter.on_sessions();
-        let sql = format!(
-            "SELECT coalesce(sum(ended), 0)::BIGINT, coalesce(sum(dead), 0)::BIGINT, coalesce(sum(doubtful), 0)::BIGINT,
-                    count(machine), count(machine) FILTER (dead > 0), count(machine) FILTER (doubtful > 0)
-             FROM (SELECT machine, count(*) AS ended, sum(death::INTEGER) AS dead, sum((death OR reason = 'unknown')::INTEGER) AS doubtful
-                   FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED} GROUP BY 1)",
-            condition.sql
-        );
-        let (sessions_free_of_deaths, machines_free_of_deaths) =
-            self.connection.query_row(&sql, condition.params(), DeathFree::read)?;
-        let (calls, errors) = self.calls_and_errors(filter)?;
-        let deaths = sessions_free_of_deaths.at_most.complement().hits;
-        let mut summary = Summary {
-            sessions: 0,
-            calls,
-            errors,
-            reasons: BTreeMap::new(),
-            findings: BTreeMap::new(),
-            open: 0,
-            deaths,
-            deaths_on_unknown_machines: 0,
-            owners: BTreeMap::new(),
-            sessions_free_of_deaths,
-            machines_free_of_deaths,
-        };
-
-        let sql = format!(
-            "SELECT reason, findings, CASE WHEN death THEN confidence END, sessions, if(death AND machine IS NULL, sessions, 0) FROM {}",
-            cohorts("cohort", &format!("sessions WHERE {}", condition.sql))
-        );
-        for (reason, findings, confidence, count, unplaced) in
-            rows(&self.connection, &sql, condition.params(), |row| {
-                Ok((
-                    code(row, 0, Reason::from_code)?,
-                    row.get(1)?,
-                    code(row, 2, Confidence::from_code)?,
-                    row.get::<_, u64>(3)?,
-                    row.get::<_, u64>(4)?,
-                ))
-            })?
-        {
-            if let Some((owner, confidence)) = reason.and_then(Reason::owner).zip(confidence) {
+        let ((calls, errors), machines_free_of_deaths) = (self.calls_and_errors(filter)?, self.machines_free(filter)?);
+        let mut summary = Summary { calls, errors, machines_free_of_deaths, ..Summary::default() };
+        let sql = format!("SELECT reason, confidence, findings, sessions, death, is_placed FROM {}", filter.cohorts());
+        rows(&self.connection, &sql, filter.on_sessions().params(), |row| {
+            let (reason, confidence) = (code(row, 0, Reason::from_code)?, code(row, 1, Confidence::from_code)?);
+            let (count, is_death, is_placed): (u64, bool, bool) = (row.get(3)?, row.get(4)?, row.get(5)?);
+            if let Some((owner, confidence)) = reason.and_then(Reason::owner).zip(confidence).filter(|_| is_death) {
                 *summary.owners.entry(owner).or_default().entry(confidence).or_default() += count;
             }
             summary.sessions += count;
-            summary.deaths_on_unknown_machines += unplaced;
+            summary.deaths += if is_death { count } else { 0 };
+            summary.deaths_on_unknown_machines += if is_death && !is_placed { count } else { 0 };
             *reason.map_or(&mut summary.open, |reason| summary.reasons.entry(reason).or_default()) += count;
-            for finding in finding_codes(findings) {
-                *summary.findings.entry(finding).or_default() += count;
-            }
-        }
-        Ok(summary)
+            finding_codes(row.get(2)?).for_each(|finding| *summary.findings.entry(finding).or_default() += count);
+            Ok(())
+        })?;
+        let with = |reason| summary.reasons.get(&reason).copied().unwrap_or_default();
+        let rate = |hits| Rate::new(hits, summary.sessions - summary.open - with(Reason::HealthCheck));
+        let sessions_free_of_deaths = DeathFree::of(rate(summary.deaths), rate(summary.deaths + with(Reason::Unknown)));
+        Ok(Summary { sessions_free_of_deaths, ..summary })
+    }
+
+    fn machines_free(&self, filter: &Filter) -> Result<DeathFree> {
+        let condition = filter.on_sessions();
+        let sql = format!(
+            "SELECT count(machine), count(machine) FILTER (worst = 2), count(machine) FILTER (worst > 0)
+             FROM (SELECT machine, max(if(death, 2, (reason = 'unknown')::UTINYINT)) AS worst
+                   FROM sessions WHERE {} AND reason <> 'health_check' GROUP BY 1)",
+            condition.sql
+        );
+        let (all, dead, doubtful) = self.connection.query_row(&sql, condition.params(), |row| row.try_into())?;
+        Ok(DeathFree::of(Rate::new(dead, all), Rate::new(doubtful, all)))
     }
 
     /// The hosts with the most sessions come first.
     pub fn reasons_by_host(&self, filter: &Filter) -> Result<Vec<HostReasons>> {
         let condition = filter.on_sessions();
         let sql = format!(
-            "SELECT client, reason, count(*) FROM sessions WHERE {} AND reason IS NOT NULL GROUP BY ALL",
-            condition.sql
+            "SELECT client, reason, sum(sessions)::BIGINT FROM {} WHERE reason IS NOT NULL GROUP BY ALL",
+            filter.cohorts()
         );
         let mut hosts: BTreeMap<Option<Text>, BTreeMap<Reason, u64>> = BTreeMap::new();
         for (client, reason, count) in rows(&self.connection, &sql, condition.params(), |row| {
@@ -144,7 +117,9 @@ impl Snapshot {
         }
         let condition = filter.on_labels();
         let sql = format!(
-            "SELECT coalesce(sum(calls), 0)::UBIGINT, coalesce(sum(errors), 0)::UBIGINT FROM verdicts WHERE {}",
+            "SELECT coalesce(sum(calls), 0)::UBIGINT, coalesce(sum(errors), 0)::UBIGINT
+             FROM (SELECT calls * sessions AS calls, errors FROM session_counts WHERE {0}
+                   UNION ALL SELECT calls, errors FROM verdicts WHERE session IS NULL AND {0})",
             condition.sql
         );
         Ok(self.connection.query_row(&sql, condition.params(), |row| row.try_into())?)

@@ -8,10 +8,12 @@ use coroner_lifecycle::{
 };
 use duckdb::{Connection, ToSql, params};
 
-use super::{Cell, Result, each_row, few, id_list};
+use super::{Cell, IDS, Result, each_row, id_list, rows};
 use crate::read::{Record, Source, details_from_json};
 
 const LIFE: &str = "life";
+/// An origin's row is written with its first observation, so the search begins near there and seldom covers the history.
+const LOOK_BACKS: [Lapse; 4] = [Lapse::ZERO, Lapse::minutes(5), Lapse::days(1), Lapse(i64::MAX)];
 
 /// Without its batch, as is a record's row.
 pub fn origin_row(Source { id, origin, .. }: &Source) -> [Cell<'_>; 16] {
@@ -151,11 +153,15 @@ fn what(content: &[Cell; 12]) -> What {
 /// The observations that meet an SQL condition, by strand.
 pub fn load(connection: &Connection, condition: &str, params: &[&dyn ToSql]) -> Result<Strands> {
     let mut loader = Loader::default();
-    let sql = format!(
-        "SELECT * EXCLUDE (batch) FROM origins WHERE id IN {}",
-        few("origin", &format!("observations WHERE {condition}"))
-    );
-    each_row(connection, &sql, params, |row| loader.add_origin(row.try_into().expect("an origin's columns")))?;
+    let sql = format!("SELECT origin, min(batch) FROM observations WHERE {condition} GROUP BY 1");
+    let mut wanted: Vec<(Id, i64)> = rows(connection, &sql, params, |row| Ok((Id(row.get(0)?), row.get(1)?)))?;
+    for look_back in LOOK_BACKS {
+        let Some(oldest) = wanted.iter().map(|(_, batch)| *batch).min() else { break };
+        let sql = format!("SELECT * EXCLUDE (batch) FROM origins WHERE batch >= ? AND id IN {IDS}");
+        let params = params![oldest.saturating_sub(look_back.0), id_list(wanted.iter().map(|(id, _)| *id))];
+        each_row(connection, &sql, params, |row| loader.add_origin(row.try_into().expect("an origin's columns")))?;
+        wanted.retain(|(id, _)| !loader.origins.contains_key(id));
+    }
     each_row(connection, &format!("FROM observations WHERE {condition}"), params, |row| {
         loader.add_record(row[0].as_int().unwrap_or_default(), row[1..].try_into().expect("an observation's columns"));
     })?;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 pub use limits::{Limit, LimitKind, Sample, measure_limits};
-pub use outages::{Onset, Outage, find_outages};
+pub use outages::{OUTAGE_REACH, Onset, Outage, find_outages};
 pub use stalls::{ReplyEndings, StallComparison, StallSign};
 
 use crate::{Facts, Id, Text};

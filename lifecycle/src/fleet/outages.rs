@@ -6,6 +6,8 @@ use crate::{Id, Lapse, Time};
 
 const FEWEST_MACHINES: usize = 5;
 const WINDOW: Lapse = Lapse::minutes(10);
+/// Only onsets this near to a failure bear on whether an outage explains it.
+pub const OUTAGE_REACH: Lapse = Lapse(2 * WINDOW.0);
 
 /// When a session began to fail with an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

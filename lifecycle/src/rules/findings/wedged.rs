@@ -13,7 +13,7 @@ pub(super) fn rule(case: &Case, verdict: &mut Verdict) {
         streak.worked_before && streak.count >= FEWEST_FAILURES && streak.failing_tools() >= FEWEST_TOOLS
     });
     let Some(streak) = wedges.max_by_key(|streak| streak.count) else { return };
-    verdict.leans_on_outages = true;
+    verdict.leans_on_outage = Some((streak.error, streak.since));
     let service = case.circumstances.fleet.get(&case.facts.origin.service);
     if service.is_some_and(|service| service.outages.iter().any(|outage| outage.explains(streak.error, streak.since))) {
         return;
