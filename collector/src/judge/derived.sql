@@ -12,7 +12,7 @@ CREATE OR REPLACE TABLE verdicts (
     digest          UBIGINT NOT NULL,  -- of the whole row
     outcome         UBIGINT NOT NULL,  -- of the part that other sessions' verdicts read
     labels          UINTEGER NOT NULL, -- of the part that its calls are tallied by
-    facts           BLOB NOT NULL,
+    facts           BLOB NOT NULL USING COMPRESSION zstd,
     session         UBIGINT,           -- itself, the session it was joined into, or none
     shared          BOOLEAN NOT NULL,
     service         VARCHAR NOT NULL,

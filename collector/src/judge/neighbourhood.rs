@@ -118,12 +118,14 @@ fn widen(searched: &mut Windows, extents: impl Iterator<Item = Extent>) -> Windo
 
 fn within(connection: &Connection, windows: &Windows) -> Result<Vec<Entry>> {
     let Some(earliest) = windows.values().map(|window| window.0).min() else { return Ok(Vec::new()) };
+    let latest = windows.values().map(|window| window.1).fold(earliest, Time::max);
     let times = |pick: fn(&(Time, Time)) -> Time| {
         windows.values().map(|window| pick(window).0.to_string()).collect::<Vec<_>>().join(",")
     };
     let by = |column: &str| {
         format!(
-            "SELECT {COLUMNS} FROM verdicts JOIN windows ON {column} = place WHERE last_seen_at >= $4 AND last_seen_at >= opens AND started_at <= closes"
+            "SELECT {COLUMNS} FROM verdicts JOIN windows ON {column} = place
+             WHERE last_seen_at >= $4 AND started_at <= $5 AND last_seen_at >= opens AND started_at <= closes"
         )
     };
     let sql = format!(
@@ -133,19 +135,18 @@ fn within(connection: &Connection, windows: &Windows) -> Result<Vec<Entry>> {
         by("machine_place"),
         by("session_place"),
     );
-    rows(
-        connection,
-        &sql,
-        params![id_list(windows.keys().copied()), times(|window| window.0), times(|window| window.1), earliest.0],
-        entry,
-    )
+    let (places, opens, closes) =
+        (id_list(windows.keys().copied()), times(|window| window.0), times(|window| window.1));
+    rows(connection, &sql, params![places, opens, closes, earliest.0, latest.0], entry)
 }
 
 /// An SQL condition for some rows, with its parameter. Its bounds let DuckDB skip the rest of the history.
 pub fn exactly<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> Option<(String, [String; 1])> {
-    let first_batch = entries.clone().map(|entry| entry.first_batch).min()?;
+    let batches = entries.clone().map(|entry| entry.first_batch);
+    let (oldest, newest) = (batches.clone().min()?, batches.max()?);
     let last_seen_at = entries.clone().map(|entry| entry.extent.to.0).min()?;
-    let condition = format!("first_batch >= {first_batch} AND last_seen_at >= {last_seen_at} AND id IN {IDS}");
+    let condition =
+        format!("first_batch BETWEEN {oldest} AND {newest} AND last_seen_at >= {last_seen_at} AND id IN {IDS}");
     Some((condition, [id_list(entries.map(|entry| entry.id))]))
 }
 

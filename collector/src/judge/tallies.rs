@@ -11,7 +11,8 @@ use crate::store::{Result, few, id_list};
 
 /// Each bucket is this much wider than the one before, as a power of e. Its middle is within 3.2% of all its values.
 pub const BUCKET_WIDTH: f64 = 1.0 / 16.0;
-const FEWEST_ROWS_TO_MERGE: u64 = 200_000;
+/// Low, since until they are merged the rows of each checkpoint take a block of their own in each table.
+const FEWEST_ROWS_TO_MERGE: u64 = 5000;
 /// Of the two tables that grow the fastest.
 const ROWS: &str = "(SELECT count(*) FROM call_durations) + (SELECT count(*) FROM session_counts)";
 
