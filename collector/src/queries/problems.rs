@@ -1,11 +1,13 @@
 //! Deaths with one cause and signature, grouped.
 
-use coroner_lifecycle::{Basis, Confidence, Id, Owner, Reason, Text};
+use std::collections::BTreeSet;
+
+use coroner_lifecycle::{Basis, Confidence, Id, Owner, Reason, Text, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Filter, Snapshot, Stamp, code, sessions_where};
-use crate::store::{Result, rows, text};
+use crate::store::{Result, each_row, rows, text};
 
 const MOST_SHOWN: usize = 200;
 const MOST_PROBLEMS: usize = 5000;
@@ -30,6 +32,10 @@ pub struct Problem {
     pub latest_session: Id,
 }
 
+fn problem_id([service, reason, signature]: [&str; 3]) -> Id {
+    Id::of(&[service, reason, signature].map(str::as_bytes))
+}
+
 impl Snapshot {
     pub fn problem(&self, filter: &Filter, id: Id) -> Result<Option<Problem>> {
         Ok(self.all_problems(filter)?.into_iter().find(|problem| problem.id == id))
@@ -43,6 +49,18 @@ impl Snapshot {
     /// A new problem is the smallest, so looking for one takes more than a page shows.
     pub fn all_problems(&self, filter: &Filter) -> Result<Vec<Problem>> {
         self.largest_problems(filter, MOST_PROBLEMS)
+    }
+
+    /// The ids of those that are not new at `time`.
+    pub fn problems_before(&self, filter: &Filter, time: Time) -> Result<BTreeSet<Id>> {
+        let mut condition = filter.on_sessions();
+        condition.and("ended_at < ?", Some(time.0));
+        let sql = format!("SELECT DISTINCT service, reason, signature FROM sessions WHERE death AND {}", condition.sql);
+        let mut ids = BTreeSet::new();
+        each_row(&self.connection, &sql, condition.params(), |row| {
+            ids.insert(problem_id([0, 1, 2].map(|column| row[column].as_str().unwrap_or_default())));
+        })?;
+        Ok(ids)
     }
 
     fn largest_problems(&self, filter: &Filter, most: usize) -> Result<Vec<Problem>> {
@@ -74,7 +92,7 @@ impl Snapshot {
             let reason = code(row, 1, Reason::from_code)?.unwrap_or(Reason::Unknown);
             let list = |index| row.get::<_, String>(index).map(|json| serde_json::from_str(&json).unwrap_or_default());
             Ok(Problem {
-                id: Id::of(&[service.as_bytes(), reason.code().as_bytes(), signature.as_bytes()]),
+                id: problem_id([&service, reason.code(), &signature]),
                 service,
                 reason,
                 signature,

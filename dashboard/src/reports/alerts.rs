@@ -58,7 +58,7 @@ impl Alert {
 
     fn new_problems(&self, moment: &Moment) -> Concerns {
         let (filter, lately) = (self.filter.filter(), moment.now - Lapse::from(self.quiet_for));
-        let known = moment.data.all_problems(&filter)?;
+        let known = moment.data.problems_before(&filter, lately)?;
         let recent = moment.data.all_problems(&filter.during(Some(lately), None))?.into_iter().filter_map(|problem| {
             let concern = Concern::new(
                 Trigger::NewProblem,
@@ -66,7 +66,7 @@ impl Alert {
                 format!("New problem: {}", text::name(&problem)),
                 text::problem(&problem),
             );
-            let is_new = known.iter().any(|known| known.id == problem.id && known.first_seen_at.0 >= lately);
+            let is_new = !known.contains(&problem.id);
             (moment.is_raised(&concern) || (is_new && problem.confidence > Some(Confidence::Low))).then_some(concern)
         });
         Ok(recent.collect())

@@ -49,16 +49,16 @@ impl Report {
         let from = filter.from.unwrap_or(to - DEFAULT_PERIOD);
         let (period, up_to) = (filter.during(Some(from), filter.to), |end| filter.during(None, end));
         let trend = data.trend(&period)?;
-        let (before, ever) = (
+        let (before, old) = (
             data.all_problems(&filter.during(Some(trend.previous.from.0), Some(from)))?,
-            data.all_problems(&up_to(filter.to))?,
+            data.problems_before(&up_to(filter.to), from)?,
         );
         let (mut new_problems, mut worse_problems, mut other_problems) = (Vec::new(), Vec::new(), Vec::new());
         for problem in data.all_problems(&period)? {
             let earlier = before.iter().find(|earlier| earlier.id == problem.id);
             let (ours, theirs) =
                 (reach(Some(&problem), &trend.current, &problem), reach(earlier, &trend.previous, &problem));
-            if ever.iter().any(|known| known.id == problem.id && known.first_seen_at.0 >= from) {
+            if !old.contains(&problem.id) {
                 new_problems.push(problem);
             } else if ours.is_at_least_times(WORSE_BY, theirs) && ours.chance_of_excess_over(theirs) < FALSE_ALARMS {
                 worse_problems.push(Worse { sessions_before: earlier.map_or(0, |earlier| earlier.sessions), problem });
@@ -66,7 +66,8 @@ impl Report {
                 other_problems.push(problem);
             }
         }
-        let (known, mut new_limits) = (data.host_limits(&up_to(Some(from)))?, data.host_limits(&up_to(filter.to))?);
+        let mut new_limits = data.host_limits(&up_to(filter.to))?;
+        let known = if new_limits.is_empty() { Vec::new() } else { data.host_limits(&up_to(Some(from)))? };
         let is_same = |a: &HostLimit, b: &HostLimit| {
             (&a.client, a.limit.kind) == (&b.client, b.limit.kind)
                 && a.limit.low <= b.limit.high
