@@ -7,7 +7,7 @@ use coroner_lifecycle::{Confidence, FindingCode, Owner, Reason, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Filter, Snapshot, code};
+use super::{Filter, RATED, Snapshot, code};
 use crate::judge::row::finding_codes;
 use crate::store::{Result, rows, text};
 
@@ -81,7 +81,7 @@ impl Snapshot {
         let sql = format!(
             "SELECT count(machine), count(machine) FILTER (worst = 2), count(machine) FILTER (worst > 0)
              FROM (SELECT machine, max(if(death, 2, (reason = 'unknown')::UTINYINT)) AS worst
-                   FROM sessions WHERE {} AND reason <> 'health_check' GROUP BY 1)",
+                   FROM sessions WHERE {} AND reason IS NOT NULL AND {RATED} GROUP BY 1)",
             condition.sql
         );
         let (all, dead, doubtful) = self.connection.query_row(&sql, condition.params(), |row| row.try_into())?;
