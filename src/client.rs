@@ -79,14 +79,14 @@ impl Source {
             None if exists(Path::new(DEFAULT_DATA)) => Path::new(DEFAULT_DATA),
             None => bail!("no server answers at {DEFAULT_URL}. Start `coroner serve`, or give --url or --data"),
         };
-        match crate::folder::open(folder, config.settings(), false) {
+        match crate::folder::open(folder, config.settings()?, false) {
             Ok(collector) => serve_alone(folder, collector, None),
             Err(StoreError::Older(_)) if intent == Intent::Read => {
                 let copy = tempfile::tempdir()?;
                 coroner_duckdb::private_folder(copy.path())?;
                 coroner_duckdb::copy_folder(folder, copy.path())
                     .context("a folder from an earlier release is read from a copy, which could not be made")?;
-                let collector = crate::folder::open(copy.path(), config.settings(), true)?;
+                let collector = crate::folder::open(copy.path(), config.settings()?, true)?;
                 serve_alone(folder, collector, Some(copy))
             }
             Err(locked @ StoreError::Locked(_)) => {

@@ -23,6 +23,7 @@ pub struct Config {
     pub server: Server,
     pub access: Access,
     pub tls: Option<Tls>,
+    pub clickhouse: crate::clickhouse::Options,
     pub limits: Limits,
     pub retention: Retention,
     witnesses: Witnesses,
@@ -136,6 +137,7 @@ impl Config {
             "each of [witnesses] shares must be from 0 to 1"
         );
         self.tls.as_ref().map(crate::tls::acceptor).transpose()?;
+        self.clickhouse.settings()?;
         self.reporting().validate().map_err(|cause| anyhow!(cause))
     }
 
@@ -173,13 +175,14 @@ impl Config {
     }
 
     /// For reading and importing. Only a server deletes, and only its silence counts.
-    pub fn settings(&self) -> Settings {
-        Settings {
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(Settings {
+            history: self.clickhouse.settings()?,
             attribute_names: self.attributes.clone(),
             privacy: self.privacy.clone(),
             witnesses: self.witnesses.clone(),
             ..Settings::default()
-        }
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 mod backup;
 mod bug_report;
 mod check;
+mod clickhouse;
 mod client;
 mod config;
 mod connections;

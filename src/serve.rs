@@ -34,6 +34,9 @@ pub struct Options {
     /// How long a session with no end event stays open after its last record [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     silence: Option<Duration>,
+    /// Publish to this ClickHouse, and serve the pages from it. A folder that has data moves in
+    #[arg(long, value_name = "URL")]
+    clickhouse: Option<String>,
     /// A TOML file. Flags win over it
     #[arg(long, value_name = "FILE", env = "CORONER_CONFIG")]
     config: Option<PathBuf>,
@@ -68,6 +71,7 @@ pub struct Server {
 pub fn run(options: Options) -> Result<()> {
     let mut config = Config::load(options.config.as_deref())?;
     config.server.silence = options.silence.or(config.server.silence);
+    config.clickhouse.url = options.clickhouse.or(config.clickhouse.url);
     let data = options
         .data
         .or(config.server.data.clone())
@@ -123,7 +127,7 @@ impl Server {
             limits: config.limits.clone(),
             keys: config.keys()?,
             retention: Some(config.retention.clone()),
-            ..config.settings()
+            ..config.settings()?
         };
         let collector = crate::folder::open(data, settings, true)?;
         let listeners = addresses.map(|(flag, resolved)| {

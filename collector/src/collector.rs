@@ -10,8 +10,9 @@ use coroner_model::analysis::Snapshot;
 use coroner_model::outbox::Outbox;
 use coroner_model::store::{Decision, DeleteScope, Erased, Export, SqlResult, Store};
 use coroner_model::supervisor::{self, Worker};
-use coroner_model::{Backend, Clock, DeleteRequest, ImportError, Imported, Result, lock};
+use coroner_model::{Backend, Clock, DeleteRequest, ImportError, Imported, Result, StoreError, lock};
 
+use crate::history::{self, HistorySettings, Membership, Publisher};
 use crate::import::{ImportOptions, Importer};
 use crate::judge::Judge;
 use crate::maintenance::{Expiry, Maintenance, Retention};
@@ -33,6 +34,7 @@ pub struct Settings {
     pub keys: Vec<IngestKey>,
     /// A server's. With none, nothing is deleted.
     pub retention: Option<Retention>,
+    pub history: Option<HistorySettings>,
     pub clock: Clock,
 }
 
@@ -43,6 +45,7 @@ pub struct Collector {
     importer: Importer,
     judge: Judge,
     maintenance: Maintenance,
+    publisher: Option<Arc<Publisher>>,
     workers: Mutex<Vec<Worker>>,
     silence: SignedDuration,
 }
@@ -50,13 +53,22 @@ pub struct Collector {
 impl Collector {
     pub fn open(store: Arc<dyn Store>, settings: Settings) -> Result<Self> {
         let Retention { max_size, min_free, .. } = settings.retention.clone().unwrap_or_default();
+        if settings.history.is_none() && store.publication()?.is_some() {
+            return Err(StoreError::NeedsHistory(store.folder().into()));
+        }
         let pipeline = Arc::new(Pipeline::open(Arc::clone(&store), max_size, min_free, settings.clock)?);
+        let mut key = [0; 16];
+        getrandom::fill(&mut key).expect("the system has a source of randomness");
+        let join = |history: HistorySettings| {
+            let id = history::join(&*store, &*history.store, store.machine_key(key)?)?;
+            pipeline.backlog.expect_publishing();
+            Ok::<_, StoreError>((history, id))
+        };
+        let joined = settings.history.map(join).transpose()?;
         let expiry = settings
             .retention
             .map(|retention| Expiry::open(&pipeline, retention.keep))
             .transpose()?;
-        let mut key = [0; 16];
-        getrandom::fill(&mut key).expect("the system has a source of randomness");
         let machines = Machines::new(store.machine_key(key)?, store.machine_aliases()?);
         let config = Arc::new(IngestConfig::new(&settings.attribute_names, settings.privacy, machines));
         let silence = settings.silence.or(store.stored_silence()?).unwrap_or(DEFAULT_SILENCE);
@@ -64,6 +76,11 @@ impl Collector {
         let mut workers = Vec::new();
         let judge = Judge::start(&pipeline, silence, &mut workers)?;
         let queue = Queue::start(&pipeline, &mut workers);
+        let publish = |(history, id)| {
+            let membership = Membership::new(&history, id, store.retention()?.0, settings.witnesses.shares.clone());
+            Publisher::start(&pipeline, &judge, history, membership, silence, &mut workers)
+        };
+        let publisher = joined.map(publish).transpose()?;
         let receiver = Arc::new(Receiver::new(
             &config,
             queue.clone(),
@@ -71,6 +88,7 @@ impl Collector {
             settings.limits,
             &settings.keys,
             settings.witnesses.within(silence),
+            publisher.clone(),
         )?);
         let unfinished: Vec<_> = store.imports(false)?.iter().map(|import| import.id).collect();
         if !unfinished.is_empty() {
@@ -80,6 +98,7 @@ impl Collector {
             pipeline: Arc::clone(&pipeline),
             eraser: judge.eraser.clone(),
             config: Arc::clone(&config),
+            publisher: publisher.clone(),
         };
         if let Some(mut expiry) = expiry {
             let own = maintenance.clone();
@@ -90,7 +109,7 @@ impl Collector {
         let importer = Importer {
             pipeline: Arc::clone(&pipeline),
             config,
-            eraser: judge.eraser.clone(),
+            maintenance: maintenance.clone(),
             receiver: Arc::clone(&receiver),
             queue: queue.clone(),
             turn: Mutex::default(),
@@ -102,6 +121,7 @@ impl Collector {
             importer,
             judge,
             maintenance,
+            publisher,
             workers: Mutex::new(workers),
             silence,
         })
@@ -122,9 +142,19 @@ impl Collector {
     pub fn close(&self) -> Result<()> {
         self.pipeline.backlog.stop();
         self.queue.stop();
+        self.publisher.iter().for_each(|publisher| publisher.leave());
         lock(&self.workers).drain(..).for_each(Worker::join);
         self.maintenance.save_machine_aliases()?;
         self.pipeline.close()
+    }
+
+    fn refuse_with_history(&self, advice: &str) -> Result<()> {
+        let refusal = |_| {
+            Err(StoreError::Query(format!(
+                "This collector's data is in ClickHouse. {advice}."
+            )))
+        };
+        self.publisher.as_ref().map_or(Ok(()), refusal)
     }
 
     fn copy(&self, write: impl FnOnce(&std::path::Path) -> Result<()>) -> Result<File> {
@@ -141,11 +171,22 @@ impl Backend for Collector {
             backlog, health, store, ..
         } = &*self.pipeline;
         let config = Arc::clone(&self.maintenance.config);
+        let publisher = self.publisher.as_deref();
+        let published = |publisher: &Publisher| {
+            publisher
+                .membership
+                .check()
+                .map(|()| publisher.history.read(publisher.author.collector))
+        };
         // In this order, so that when `pending` is 0 the snapshot shows everything that was acknowledged.
         Ok(Snapshot {
             pending: backlog.pending(),
-            rebuild_progress: backlog.rebuild_progress(),
-            reader: store.read()?,
+            rebuild_progress: backlog
+                .rebuild_progress()
+                .or(publisher.and_then(Publisher::rebuild_progress)),
+            reader: publisher.map_or_else(|| store.read(), published)?,
+            has_history: publisher.is_some(),
+            clickhouse_errors: publisher.map(Publisher::errors).unwrap_or_default(),
             fleet: Arc::clone(&lock(&self.judge.fleet)),
             now: self.clock().now(),
             habits: coroner_hosts::habits,
@@ -156,7 +197,10 @@ impl Backend for Collector {
                     .chain(config.machines.customer(name))
                     .collect()
             }),
-            shares: self.receiver.witnesses.shares.clone(),
+            shares: publisher.map_or_else(
+                || self.receiver.witnesses.shares.clone(),
+                |publisher| publisher.membership.shares(),
+            ),
             lag: backlog.lag(),
             fault: health.fault_words(),
             deferred: health.deferred(),
@@ -165,11 +209,32 @@ impl Backend for Collector {
     }
 
     fn outbox(&self) -> &dyn Outbox {
+        self.publisher
+            .as_ref()
+            .map_or(self.own_outbox(), |publisher| &*publisher.history)
+    }
+
+    fn own_outbox(&self) -> &dyn Outbox {
         &*self.pipeline.store
     }
 
+    fn sends(&self, name: &str) -> bool {
+        self.publisher
+            .as_ref()
+            .is_none_or(|publisher| publisher.membership.sends(name))
+    }
+
+    fn judges(&self, service: &str) -> bool {
+        self.publisher
+            .as_ref()
+            .is_none_or(|publisher| publisher.membership.has_claimed(service))
+    }
+
     fn decide(&self, decision: &Decision) -> Result<()> {
-        self.pipeline.store.add_decision(decision)
+        match &self.publisher {
+            Some(publisher) => publisher.history.add_decision(decision),
+            None => self.pipeline.store.add_decision(decision),
+        }
     }
 
     fn clock(&self) -> &Clock {
@@ -202,16 +267,24 @@ impl Backend for Collector {
     }
 
     fn sql(&self, query: &str) -> Result<SqlResult> {
+        self.refuse_with_history("Query the views sessions, calls and findings there, with `clickhouse client`")?;
         self.pipeline
             .store
             .sql(query, &|| self.pipeline.backlog.state().stopping)
     }
 
     fn export(&self, export: &Export) -> Result<File> {
-        self.copy(|to| self.pipeline.store.export(export, to))
+        self.copy(|to| match &self.publisher {
+            Some(publisher) => {
+                let mut file = File::create(to).map_err(|cause| self.pipeline.unusable(cause))?;
+                publisher.history.export(export, &mut file)
+            }
+            None => self.pipeline.store.export(export, to),
+        })
     }
 
     fn backup(&self) -> Result<File> {
+        self.refuse_with_history("Back it up there, with its `BACKUP DATABASE` statement")?;
         self.pipeline.flush()?;
         self.copy(|to| self.pipeline.store.backup(to))
     }

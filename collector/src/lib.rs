@@ -1,6 +1,7 @@
-//! OTLP and files in, the write-ahead log, the judge and retention, over any store.
+//! OTLP and files in, the write-ahead log, the judge, publishing and retention, over any store.
 
 mod collector;
+mod history;
 pub mod import;
 mod judge;
 mod maintenance;
@@ -10,6 +11,7 @@ mod read;
 mod receiver;
 
 pub use collector::{Collector, DEFAULT_SILENCE, Settings};
+pub use history::HistorySettings;
 pub use maintenance::Retention;
 pub use read::{AttributeNames, Privacy};
 pub use receiver::{IngestKey, Limits, Witnesses};

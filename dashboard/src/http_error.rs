@@ -46,6 +46,9 @@ impl From<StoreError> for HttpError {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Unavailable => Self::unavailable(error.to_string()),
+            StoreError::History(_) => Self::unavailable(format!(
+                "{error}. Ingest goes on, and what arrives meanwhile will be published when ClickHouse is back."
+            )),
             StoreError::Query(message) => Self {
                 status: StatusCode::BAD_REQUEST,
                 message,

@@ -40,7 +40,13 @@ pub enum DeleteRequest {
 /// Any of these may block. The files that they give have no name any more.
 pub trait Backend: Send + Sync {
     fn snapshot(&self) -> Result<Snapshot>;
+    /// The one that all collectors share.
     fn outbox(&self) -> &dyn Outbox;
+    fn own_outbox(&self) -> &dyn Outbox;
+    /// Whether this is the one collector that writes and delivers the messages of a schedule or an alert.
+    fn sends(&self, name: &str) -> bool;
+    /// Whether this is the one collector that judges a service.
+    fn judges(&self, service: &str) -> bool;
     fn decide(&self, decision: &Decision) -> Result<()>;
     fn clock(&self) -> &Clock;
     fn silence(&self) -> SignedDuration;

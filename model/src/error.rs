@@ -18,6 +18,10 @@ pub enum StoreError {
     Unavailable,
     #[error("the database failed: {0}")]
     Database(String),
+    #[error("ClickHouse cannot be used: {0}")]
+    History(String),
+    #[error("{} holds only recent data, and the rest is in ClickHouse. Give `serve` --clickhouse URL, or set [clickhouse] url", .0.display())]
+    NeedsHistory(PathBuf),
     /// A user's own query.
     #[error("{0}")]
     Query(String),

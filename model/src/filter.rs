@@ -1,6 +1,6 @@
 //! The filters that apply everywhere.
 
-use coroner_lifecycle::{Text, Time};
+use coroner_lifecycle::{SignedDuration, Text, Time};
 
 /// In place of a host, a version or a tool, it selects those that have no name.
 pub const UNNAMED: &str = "-";
@@ -30,6 +30,29 @@ impl Filter {
 
     pub fn has_period(&self) -> bool {
         self.from.or(self.to).is_some()
+    }
+
+    /// The period in microseconds. An open end is a midnight beyond any time that a record can carry.
+    pub fn bounds(&self) -> (i64, i64) {
+        const NEVER: i64 = SignedDuration::days(1 << 24).0;
+        (
+            self.from.map_or(-NEVER, |time| time.0),
+            self.to.map_or(NEVER, |time| time.0),
+        )
+    }
+
+    /// The part of its bounds that is made of whole hours or days, and what is left before and after that.
+    pub fn in_whole(&self, SignedDuration(unit): SignedDuration) -> ((i64, i64), [(i64, i64); 2]) {
+        let (from, to) = self.bounds();
+        let first = (from + unit - 1).div_euclid(unit) * unit;
+        let last = (to.div_euclid(unit) * unit).max(first);
+        ((first, last), [(from, first.min(to)), (last, to)])
+    }
+
+    /// The bounds of the hours or days that it touches.
+    pub fn widened_to(&self, SignedDuration(unit): SignedDuration) -> (i64, i64) {
+        let (from, to) = self.bounds();
+        (from.div_euclid(unit) * unit, (to + unit - 1).div_euclid(unit) * unit)
     }
 
     pub fn without_period(&self) -> Self {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coroner_lifecycle::Time;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Result, Timestamp};
 
@@ -23,7 +23,7 @@ pub trait Outbox {
 }
 
 /// In every form that a destination may want.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Message {
     pub id: i64,
     pub kind: String,
@@ -36,7 +36,7 @@ pub struct Message {
     pub slack: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub ran_for: Time,
     pub covered_until: Time,
@@ -59,7 +59,7 @@ pub struct Posted {
     pub deliveries: Vec<Delivery>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Delivery {
     #[serde(skip)]
     pub message: i64,
@@ -73,6 +73,15 @@ pub struct Delivery {
     /// The recipients of a mail that need no further try.
     #[serde(skip)]
     pub settled: Vec<String>,
+}
+
+impl Message {
+    /// A report does so in its data, and an alert in its title.
+    pub fn names(&self, service: &str) -> bool {
+        let field = format!("\"service\":{}", serde_json::Value::from(service));
+        let title = self.markdown.lines().next().filter(|_| self.kind != "report");
+        self.json.contains(&field) || title.is_some_and(|title| is_about(title, service))
+    }
 }
 
 /// Whether an alert names a service, by the ways in which an alert's title ends. Escapes are left out on both sides.

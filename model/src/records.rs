@@ -152,10 +152,6 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn has_origin(&self, id: Id) -> bool {
-        self.origins.contains_key(&id)
-    }
-
     pub fn add_origin(&mut self, row: &[Cell; 18]) {
         let [
             id,

@@ -39,6 +39,10 @@ impl<'a> Cell<'a> {
         if let Self::Unsigned(value) = self { value } else { None }
     }
 
+    pub fn as_float(self) -> Option<f64> {
+        if let Self::Float(value) = self { value } else { None }
+    }
+
     pub fn as_id(self) -> Option<Id> {
         self.as_unsigned().map(Id)
     }
@@ -72,6 +76,7 @@ pub trait Row {
 }
 
 /// Declares a struct, and a column with the name and the type of each of its fields.
+#[macro_export]
 macro_rules! row {
     ($(#[$meta:meta])* pub struct $name:ident { $($(#[$doc:meta])* pub $field:ident: $type:ty,)+ }) => {
         $(#[$meta])*
@@ -91,17 +96,17 @@ macro_rules! row {
         }
     };
 }
-pub(crate) use row;
+pub use row;
 
 /// A value, or an optional one. Where one that is not optional is missing, it reads as its default.
-pub(crate) trait Field {
+pub trait Field {
     const KIND: Kind;
 
     fn read(cell: Cell) -> Self;
     fn cell(&self) -> Cell<'_>;
 }
 
-pub(crate) trait Value: Sized {
+pub trait Value: Sized {
     const KIND: Kind;
 
     fn read(cell: Cell) -> Option<Self>;
@@ -167,7 +172,7 @@ values! {
     Confidence: Text in Text, Confidence::from_code, |confidence| confidence.code();
     Telemetry: Text in Text, Telemetry::from_code, |telemetry| telemetry.code();
     crate::store::State: Text in Text, crate::store::State::from_code, |state| state.code();
-Dialect: Text in Text, Dialect::from_code, |dialect| dialect.code();
+    Dialect: Text in Text, Dialect::from_code, |dialect| dialect.code();
     Vec<FindingCode>: Unsigned32 in Unsigned,
         |bits| Some(FindingCode::among(bits as u32).collect()),
         |codes| codes.iter().fold(0, |bits, code| bits | u64::from(code.bit()));

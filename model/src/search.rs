@@ -58,7 +58,7 @@ coroner_lifecycle::codes! {
     pub enum Outcome {
         /// Any ending but a health check.
         Rated = "rated",
-Died = "died",
+        Died = "died",
         Unexplained = "unexplained",
     }
 }
@@ -75,6 +75,12 @@ pub enum Term {
 impl Term {
     /// People round the time at which something happened.
     pub const AROUND: SignedDuration = SignedDuration::minutes(5);
+
+    /// The first and the last id that start with a name, if it is long enough to be meant as one.
+    pub fn ids_starting_with(name: &str) -> Option<(Id, Id)> {
+        let padded = |digit: &str| (name.to_owned() + &digit.repeat(16 - name.len())).parse().ok();
+        (8..=16).contains(&name.len()).then(|| padded("0").zip(padded("f")))?
+    }
 }
 
 impl fmt::Display for Cursor {

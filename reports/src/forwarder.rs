@@ -58,7 +58,7 @@ impl Forwarder {
         // No schedule can have a space in its name.
         let name = format!("otlp {}", self.destination);
         let store = |at| {
-            backend.outbox().post(
+            backend.own_outbox().post(
                 &name,
                 Step::Ran(Progress {
                     ran_for: at,
@@ -70,7 +70,7 @@ impl Forwarder {
         };
         let after = match self.sent_through {
             Some(after) => after,
-            None => match backend.outbox().schedule_progress(&name)? {
+            None => match backend.own_outbox().schedule_progress(&name)? {
                 Some(done) => done.covered_until,
                 None => store(self.started_at).map(|()| self.started_at)?,
             },
@@ -91,7 +91,7 @@ impl Forwarder {
         loop {
             let mut items = data.reader.sessions(&Filter::default(), &search)?;
             search.cursor = items.get(PAGE - 1).map(|last| Cursor(last.started_at.0, last.id));
-            items.retain(|item| item.reason.is_some() || !item.findings.is_empty());
+            items.retain(|item| (item.reason.is_some() || !item.findings.is_empty()) && backend.judges(&item.service));
             items.sort_by(|a, b| a.service.cmp(&b.service));
             for own in items.chunk_by(|a, b| a.service == b.service) {
                 if let Err(error) = self.send(own) {

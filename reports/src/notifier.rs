@@ -72,10 +72,13 @@ impl Notifier {
             while worker.running.recv_timeout(ROUND) == Err(RecvTimeoutError::Timeout) {
                 for work in [Worker::write, Worker::deliver] {
                     // A report that panics each time must not keep the others from being delivered.
-                    if let Err(error) = supervisor::guard("notifier", || work(&mut worker)).flatten()
-                        && worker.backend.fault().is_none()
-                    {
-                        tracing::warn!(%error, "reports and alerts will be tried again");
+                    match supervisor::guard("notifier", || work(&mut worker)).flatten() {
+                        // That has been logged. Until the collectors have caught up, any service would seem silent.
+                        Err(StoreError::History(_)) => worker.opened_at = worker.now(),
+                        Err(error) if worker.backend.fault().is_none() => {
+                            tracing::warn!(%error, "reports and alerts will be tried again");
+                        }
+                        _ => {}
                     }
                 }
             }
@@ -97,9 +100,11 @@ fn keep_forwarding(mut forwarder: Forwarder, backend: Arc<dyn Backend>) -> (mpsc
     let thread = supervisor::spawn("forwarder", move || {
         let mut wait = Duration::ZERO;
         while watch.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-            let is_behind = forwarder
-                .forward(&*backend)
-                .inspect_err(|error| tracing::warn!(%error, "verdicts will be forwarded later"));
+            let is_behind = forwarder.forward(&*backend).inspect_err(|error| {
+                if !matches!(error, StoreError::History(_)) {
+                    tracing::warn!(%error, "verdicts will be forwarded later");
+                }
+            });
             wait = if is_behind.unwrap_or_default() {
                 Duration::ZERO
             } else {
@@ -126,9 +131,10 @@ impl Worker {
         self.settings
             .schedules
             .iter()
+            .filter(|schedule| self.backend.sends(&schedule.name))
             .try_for_each(|schedule| self.report(schedule))?;
         for (index, alert) in self.settings.alerts.iter().enumerate() {
-            if self.now() - self.looked_at[index] >= alert.every.into() {
+            if self.backend.sends(&alert.name) && self.now() - self.looked_at[index] >= alert.every.into() {
                 self.watch(alert)?;
                 self.looked_at[index] = self.now();
             }
@@ -242,7 +248,7 @@ impl Worker {
                 .snapshot()?
                 .reader
                 .message(delivery.message)?
-                .filter(|_| !is_stopping && !failing.contains(&name))
+                .filter(|message| !is_stopping && !failing.contains(&name) && self.backend.sends(&message.name))
             else {
                 continue;
             };

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::store::folder_of_schema;
 use crate::support::*;
 
-const ROUTES: [&str; 19] = [
+pub const ROUTES: [&str; 19] = [
     "summary?",
     "trend?",
     "endings?",
@@ -61,7 +61,7 @@ fn rounded(value: Value) -> Value {
     }
 }
 
-fn reply(coroner: &Coroner, route: &str) -> Value {
+pub fn reply(coroner: &Coroner, route: &str) -> Value {
     let reply = coroner.fetch(&format!("/api/v1/{route}"));
     assert_eq!(reply.status, 200, "{route}");
     let mut reply = rounded(reply.json());
@@ -131,6 +131,29 @@ fn verdicts_change_only_with_the_rules_version() {
 #[test]
 fn the_api_gives_the_recorded_replies() {
     let coroner = rebuilt();
+    let mut lines = replies(&coroner);
+    for view in ["sessions", "calls", "findings"] {
+        let query = format!("SELECT count(*), md5(string_agg(row::VARCHAR, '' ORDER BY row::VARCHAR)) FROM {view} row");
+        lines.push(format!(
+            "{view} {}",
+            succeeds(coroner.cli("sql").args([&query, "--format", "json"])).trim()
+        ));
+    }
+    compare("api.txt", &lines);
+}
+
+#[test]
+fn clickhouse_gives_the_recorded_replies() {
+    let clickhouse = ClickHouse::any();
+    let coroner = clickhouse.collector_in(folder_of_schema(3), &[("CORONER_RETENTION__KEEP", "100y")]);
+    coroner.get("status");
+    let recorded = std::fs::read_to_string(golden_file("api.txt")).unwrap();
+    let mut lines = replies(&coroner);
+    lines.retain(|line| !recorded.lines().any(|old| old == line));
+    assert!(lines.is_empty(), "{lines:#?}");
+}
+
+fn replies(coroner: &Coroner) -> Vec<String> {
     let filters = [
         "",
         "service=described",
@@ -151,18 +174,8 @@ fn the_api_gives_the_recorded_replies() {
             routes.extend([format!("problems/{id}"), format!("bug-report/{id}?format=json")]);
         }
     }
-    let mut lines: Vec<_> = routes
-        .iter()
-        .map(|route| format!("{route} {}", digest(&reply(&coroner, route))))
-        .collect();
-    for view in ["sessions", "calls", "findings"] {
-        let query = format!("SELECT count(*), md5(string_agg(row::VARCHAR, '' ORDER BY row::VARCHAR)) FROM {view} row");
-        lines.push(format!(
-            "{view} {}",
-            succeeds(coroner.cli("sql").args([&query, "--format", "json"])).trim()
-        ));
-    }
-    compare("api.txt", &lines);
+    let line = |route: &String| format!("{route} {}", digest(&reply(coroner, route)));
+    routes.iter().map(line).collect()
 }
 
 fn files_under(path: &Path) -> Vec<PathBuf> {

@@ -214,7 +214,7 @@ fn the_documented_clickhouse_sql_gives_the_dashboards_figures() {
     succeeds(coroner.cli("export").arg(&export));
     let answers: Value = serde_json::from_str(&succeeds(
         peer(PYTHON)
-            .args(["clickhouse.py", "../../docs/scaling.md"])
+            .args(["query_export.py", "../../docs/scaling.md"])
             .arg(export),
     ))
     .unwrap();

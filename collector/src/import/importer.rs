@@ -12,7 +12,7 @@ use coroner_model::store::{DeleteScope, ImportRecord};
 use siphasher::sip::SipHasher13;
 
 use super::{ImportError, ImportOptions, Imported, Result, decompressed};
-use crate::judge::Eraser;
+use crate::maintenance::Maintenance;
 use crate::pipeline::{EncodedBatch, Pipeline, Queue, Room};
 use crate::read::{Clocks, Export, IngestConfig};
 use crate::receiver::Receiver;
@@ -23,7 +23,7 @@ const MOST_UNJUDGED: u64 = 200_000;
 pub struct Importer {
     pub pipeline: Arc<Pipeline>,
     pub config: Arc<IngestConfig>,
-    pub eraser: Eraser,
+    pub maintenance: Maintenance,
     pub receiver: Arc<Receiver>,
     pub queue: Queue,
     /// Files are read side by side, and stored in turn.
@@ -95,7 +95,7 @@ impl Importer {
 
         let _turn = lock(&self.turn);
         if !replaced.is_empty() {
-            self.eraser.erase(&DeleteScope::Imports(replaced))?;
+            self.maintenance.erase(&DeleteScope::Imports(replaced))?;
             imported
                 .notes
                 .push("It replaces an earlier import of this file, which had other options.".into());
@@ -112,7 +112,7 @@ impl Importer {
             _ = self
                 .pipeline
                 .flush()
-                .and_then(|()| self.eraser.erase(&DeleteScope::Imports(vec![id])));
+                .and_then(|()| self.maintenance.eraser.erase(&DeleteScope::Imports(vec![id])));
         }
         stored.map(|()| Imported {
             id: Some(id),
@@ -129,6 +129,9 @@ impl Importer {
         let mut was_ahead = false;
         let mut imported = super::read(input, options, &self.config, &mut |mut export: Export| {
             was_ahead |= clocks.correct(&mut export, None, self.pipeline.clock.now());
+            if self.receiver.is_for_another(&export) {
+                return Err(not_stored("another collector judges this service. Import it there"));
+            }
             self.receiver.remember_names(&export);
             let batch = EncodedBatch::of(&Export {
                 import: Some(id),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use coroner_lifecycle::{Facts, Id, Observation, StreamAggregator, What};
 use coroner_model::records::Streams;
-use coroner_model::store::{Entries, Entry, Transaction};
+use coroner_model::store::{Entry, ToJudge, Transaction};
 use coroner_model::{Result, supervisor};
 use foldhash::HashMap;
 
@@ -99,7 +99,7 @@ impl Aggregators {
             }
         }
         known.extend(transaction.first_batches(&others)?);
-        transaction.entries(Entries::OfStreams(&known))
+        transaction.entries_to_judge(ToJudge::OfStreams(&known))
     }
 
     /// `stored` are those streams' rows, which reflect the batches up to `judged`.

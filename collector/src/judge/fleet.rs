@@ -7,7 +7,7 @@ use coroner_lifecycle::fleet::{Fleet, ProcessQuestion, ServiceProfile};
 use coroner_lifecycle::{Id, Judged, Text};
 use coroner_model::Result;
 use coroner_model::fleet::learn;
-use coroner_model::store::{Entries, Entry, Transaction};
+use coroner_model::store::{Entry, ToJudge, Transaction};
 
 use super::MOST_AT_ONCE;
 
@@ -15,11 +15,13 @@ use super::MOST_AT_ONCE;
 pub const LONGEST_LEARNING: Duration = Duration::from_millis(300);
 
 /// Brings `fleet` up to date for some of the `unlearned` services, or of all, and leaves the others there.
+/// One that `is_told` the profiles learns none, since its store has only a part of the fleet.
 /// Gives some of the verdicts that are now outdated, and none only if there are none.
 pub fn outdated(
     transaction: &dyn Transaction,
     unlearned: &mut Option<BTreeSet<Text>>,
     fleet: &mut Fleet,
+    is_told: bool,
 ) -> Result<Vec<Entry>> {
     if unlearned.as_ref().is_some_and(BTreeSet::is_empty) {
         return Ok(Vec::new());
@@ -29,8 +31,13 @@ pub fn outdated(
         unlearned
             .as_ref()
             .is_none_or(|services| services.contains(&used.service))
+            && (!is_told || fleet.contains_key(&used.service))
     });
-    let mut owed: BTreeSet<Text> = uses.iter().map(|used| used.service.clone()).collect();
+    let mut owed: BTreeSet<Text> = uses
+        .iter()
+        .filter(|_| !is_told)
+        .map(|used| used.service.clone())
+        .collect();
     let began = Instant::now();
     while began.elapsed() < LONGEST_LEARNING
         && let Some(service) = owed.pop_first()
@@ -52,7 +59,7 @@ pub fn outdated(
     if keys.is_empty() {
         Ok(Vec::new())
     } else {
-        transaction.entries(Entries::Using(&keys, MOST_AT_ONCE / 2))
+        transaction.entries_to_judge(ToJudge::Using(&keys, MOST_AT_ONCE / 2))
     }
 }
 

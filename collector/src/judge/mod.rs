@@ -10,6 +10,7 @@ mod fleet;
 mod heartbeats;
 mod pass;
 mod row;
+mod window;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ use coroner_model::{Result, lock, metrics};
 pub use erasure::Eraser;
 use pass::JudgeState;
 pub use pass::SharedFleet;
+pub use window::Window;
 
 use crate::pipeline::{Pipeline, Rebuild, StorageFault};
 
@@ -35,6 +37,7 @@ const SLEPT: SignedDuration = SignedDuration::secs(30);
 
 pub struct Judge {
     pub eraser: Eraser,
+    pub window: Window,
     pub fleet: SharedFleet,
 }
 
@@ -55,7 +58,10 @@ impl Judge {
         };
         transaction.extend_run(Time(through))?;
         transaction.begin_run(clock.now())?;
-        let state = JudgeState::new(silence, transaction.gaps()?);
+        let mut state = JudgeState::new(silence, transaction.runs()?.gaps());
+        state.is_told_the_fleet = store
+            .publication()?
+            .is_some_and(|publication| publication.has_caught_up);
         transaction.commit()?;
         // Even with none, nothing looks settled before the time that has passed is reviewed.
         backlog.committed(through, unjudged.saturating_sub(backlog.state().unjudged));
@@ -75,7 +81,11 @@ impl Judge {
         };
         let own = eraser.clone();
         workers.push(supervisor::spawn("judge", move || run(&own.pipeline, &own.state)));
-        Ok(Self { eraser, fleet })
+        let window = Window {
+            pipeline: Arc::clone(pipeline),
+            state: Arc::clone(&eraser.state),
+        };
+        Ok(Self { eraser, window, fleet })
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use coroner_lifecycle::fleet::Fleet;
+use coroner_lifecycle::fleet::{Fleet, ServiceProfile};
 use coroner_lifecycle::{Id, RuleContext, SignedDuration, Text, Time};
 use coroner_model::records::Streams;
-use coroner_model::store::{DeleteScope, Entries, Transaction};
+use coroner_model::store::{DeleteScope, Entry, ToJudge, Transaction};
 use coroner_model::{Result, lock};
 use foldhash::HashSet;
 
@@ -28,7 +28,9 @@ pub type SharedFleet = Arc<Mutex<Arc<Fleet>>>;
 
 pub struct JudgeState {
     silence: SignedDuration,
-    gaps: Vec<(Time, Time)>,
+    pub gaps: Vec<(Time, Time)>,
+    /// It gets each profile from the history.
+    pub is_told_the_fleet: bool,
     pub next_review: Option<Time>,
     /// It slept or could not write, and so heard nobody, just as if it had been down.
     pub was_away: bool,
@@ -60,6 +62,7 @@ pub struct Passed {
 impl JudgeState {
     pub fn new(silence: SignedDuration, gaps: Vec<(Time, Time)>) -> Self {
         Self {
+            is_told_the_fleet: false,
             was_away: false,
             unlearned: None,
             learned: (Instant::now(), Duration::ZERO),
@@ -103,7 +106,7 @@ impl JudgeState {
         self.settle(&*transaction, change, now)?;
         let mut deferred = Vec::new();
         if self.next_review.is_some_and(|review| review <= now) {
-            let seeds = transaction.entries(Entries::DueForReview(now, MOST_AT_ONCE / 2))?;
+            let seeds = transaction.entries_to_judge(ToJudge::DueForReview(now, MOST_AT_ONCE / 2))?;
             self.settle(
                 &*transaction,
                 Change {
@@ -114,19 +117,16 @@ impl JudgeState {
             )?;
             // While a flood comes in, what it has deferred waits for its end.
             if self.put_off.is_none() {
-                deferred = transaction.entries(Entries::Deferred(MOST_AT_ONCE / 2))?;
+                deferred = transaction.entries_to_judge(ToJudge::Deferred(MOST_AT_ONCE / 2))?;
             }
         }
-        self.conclude(
-            transaction,
-            Change {
-                seeds: deferred,
-                is_review: true,
-                ..Change::default()
-            },
-            may_learn,
-            now,
-        )?;
+        let review = Change {
+            seeds: deferred,
+            is_review: true,
+            ..Change::default()
+        };
+        self.settle(&*transaction, review, now)?;
+        self.conclude(transaction, may_learn, now)?;
         let has_learned = self.unlearned.as_ref().is_some_and(BTreeSet::is_empty);
         let has_reviewed = self.next_review.is_none_or(|review| review > now);
         Ok(Passed {
@@ -197,34 +197,56 @@ impl JudgeState {
         streams: Vec<Id>,
         now: Time,
     ) -> Result<u64> {
-        let judged = transaction.progress()?.batch;
-        let seeds = self.aggregators.stored(&*transaction, streams.iter().copied())?;
+        let seeds = self.stored(&*transaction, &streams)?;
         let deleted = transaction.delete(scope, &streams, &Vec::from_iter(first_batches(&seeds)))?;
-        let remains = transaction.observations(0..=judged, Some(&streams))?;
-        self.aggregators.remove(&streams);
-        let facts = self.aggregators.fold(&*transaction, remains, &[], judged)?.facts;
-        self.conclude(
-            transaction,
-            Change {
-                seeds,
-                facts,
-                replaced_streams: streams.into_iter().collect(),
-                is_review: false,
-            },
-            true,
-            now,
-        )?;
+        self.judge_afresh(&*transaction, streams, seeds, now)?;
+        self.conclude(transaction, true, now)?;
         Ok(deleted)
     }
 
-    fn conclude(
+    pub fn stored(&self, transaction: &dyn Transaction, streams: &[Id]) -> Result<Vec<Entry>> {
+        self.aggregators.stored(transaction, streams.iter().copied())
+    }
+
+    /// From the observations that are stored now. `seeds` are the streams' rows.
+    pub fn judge_afresh(
         &mut self,
-        transaction: Box<dyn Transaction>,
-        change: Change,
-        may_learn: bool,
+        transaction: &dyn Transaction,
+        streams: Vec<Id>,
+        seeds: Vec<Entry>,
         now: Time,
     ) -> Result<()> {
-        self.settle(&*transaction, change, now)?;
+        let judged = transaction.progress()?.batch;
+        let all = transaction.observations(0..=judged, Some(&streams))?;
+        self.drop_aggregators(&streams);
+        let Folded { facts, repeats } = self.aggregators.fold(transaction, all, &[], judged)?;
+        transaction.delete_repeats(&repeats)?;
+        let change = Change {
+            seeds,
+            facts,
+            replaced_streams: streams.into_iter().collect(),
+            is_review: false,
+        };
+        self.settle(transaction, change, now)
+    }
+
+    pub fn drop_aggregators(&mut self, streams: &[Id]) {
+        self.aggregators.remove(streams);
+    }
+
+    pub fn adopt(&mut self, service: &Text, profile: ServiceProfile) {
+        self.is_told_the_fleet = true;
+        self.fleet.insert(service.clone(), profile);
+        self.unlearned
+            .iter_mut()
+            .for_each(|owed| _ = owed.insert(service.clone()));
+    }
+
+    pub fn has_learned(&self, service: &Text) -> bool {
+        self.unlearned.as_ref().is_some_and(|owed| !owed.contains(service))
+    }
+
+    pub fn conclude(&mut self, transaction: Box<dyn Transaction>, may_learn: bool, now: Time) -> Result<()> {
         if may_learn {
             self.learn(&*transaction, now)?;
         }
@@ -241,7 +263,12 @@ impl JudgeState {
     fn learn(&mut self, transaction: &dyn Transaction, now: Time) -> Result<()> {
         let began = Instant::now();
         loop {
-            let seeds = fleet::outdated(transaction, &mut self.unlearned, &mut self.fleet)?;
+            let seeds = fleet::outdated(
+                transaction,
+                &mut self.unlearned,
+                &mut self.fleet,
+                self.is_told_the_fleet,
+            )?;
             let is_done = seeds.is_empty();
             self.settle(
                 transaction,
@@ -287,7 +314,7 @@ impl JudgeState {
     fn stay_alive(&mut self, transaction: &dyn Transaction, now: Time) -> Result<()> {
         if self.was_away {
             transaction.begin_run(now)?;
-            self.gaps = transaction.gaps()?;
+            self.gaps = transaction.runs()?.gaps();
         }
         transaction.extend_run(now)?;
         self.was_away = false;

@@ -60,12 +60,16 @@ impl Cap {
                 .is_none_or(|since| since.elapsed() > SPACE_RETURNS_WITHIN)
         {
             let before = share();
-            maintenance.eraser.erase(&DeleteScope::Oldest(cuts(
-                &pipeline.store.arrivals()?,
-                1.0 - AFTER_DELETING / before,
-            )))?;
+            // A folder that publishes gives up its window, and never what has still to be published.
+            if let Some(publisher) = &maintenance.publisher {
+                publisher.evict(pipeline.clock.now())?;
+            } else {
+                let cuts = cuts(&pipeline.store.arrivals()?, 1.0 - AFTER_DELETING / before);
+                maintenance.eraser.erase(&DeleteScope::Oldest(cuts))?;
+            }
             self.vacuum(pipeline)?;
-            self.awaits_space = (share() > DELETES_AT && pipeline.store.has_deleted_rows()?).then(Instant::now);
+            let may_wait = maintenance.publisher.is_some() || pipeline.store.has_deleted_rows()?;
+            self.awaits_space = (share() > DELETES_AT && may_wait).then(Instant::now);
         }
         // DuckDB reuses the space of deleted rows, and gives it back only by a copy.
         if was_lowered && share() <= DELETES_AT && pipeline.size() as f64 > self.bytes {

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coroner_lifecycle::SignedDuration;
+use coroner_model::store::DeleteScope;
 use coroner_model::{NOTABLE_LAG, Result};
 pub use retention::{Expiry, Retention};
 
+use crate::history::Publisher;
 use crate::judge::Eraser;
 use crate::pipeline::{Pipeline, Room, StorageFault};
 use crate::read::IngestConfig;
@@ -24,6 +26,7 @@ pub struct Maintenance {
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) eraser: Eraser,
     pub(crate) config: Arc<IngestConfig>,
+    pub(crate) publisher: Option<Arc<Publisher>>,
 }
 
 impl Maintenance {
@@ -66,6 +69,14 @@ impl Maintenance {
                 was_behind = false;
             }
             backlog.pause(ROUND);
+        }
+    }
+
+    /// From the folder, and from what it has published.
+    pub(crate) fn erase(&self, scope: &DeleteScope) -> Result<()> {
+        match &self.publisher {
+            Some(publisher) => publisher.erase(scope),
+            None => self.eraser.erase(scope).map(drop),
         }
     }
 

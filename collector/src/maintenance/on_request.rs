@@ -1,7 +1,5 @@
 //! Deletions that someone asks for.
 
-use std::path::Path;
-
 use coroner_model::store::{DeleteScope, Erased};
 use coroner_model::{DeleteRequest, Result};
 
@@ -28,26 +26,24 @@ impl Maintenance {
 
     pub fn preview(&self, request: &DeleteRequest) -> Result<Erased> {
         self.pipeline.flush()?;
-        self.pipeline.store.preview(&self.scope(request)?)
+        match &self.publisher {
+            Some(publisher) => publisher.preview(&self.scope(request)?),
+            None => self.pipeline.store.preview(&self.scope(request)?),
+        }
     }
 
     /// The file is rewritten, since deleted rows would linger in its free space. That is done even with no match,
     /// since an earlier try may have failed just there.
     pub fn delete(&self, request: &DeleteRequest) -> Result<Erased> {
         let mut erased = self.preview(request)?;
+        if let Some(publisher) = &self.publisher {
+            return publisher.delete(&self.scope(request)?).map(|()| erased);
+        }
         erased.records = self.eraser.erase(&self.scope(request)?)?;
         if erased != Erased::default() {
-            self.remove_damaged_files(|_| true)?;
+            self.pipeline.remove_damaged_files(|_| true)?;
         }
         self.pipeline.compact()?;
         Ok(erased)
-    }
-
-    pub(super) fn remove_damaged_files(&self, is_due: impl Fn(&Path) -> bool) -> Result<()> {
-        for path in self.pipeline.damaged_files().iter().filter(|path| is_due(path)) {
-            std::fs::remove_file(path)?;
-            tracing::warn!(path = %path.display(), "A damaged file of the write-ahead log was deleted with the records that it held.");
-        }
-        Ok(())
     }
 }

@@ -78,15 +78,23 @@ impl Expiry {
         else {
             return Ok(());
         };
+        // The cause has been logged, and a history that fails is not asked again at once.
+        if let Some(publisher) = &maintenance.publisher {
+            if publisher.membership.check().is_err() {
+                return Ok(());
+            }
+            self.due = Instant::now() + self.interval() / 10;
+        }
         let began = Instant::now();
         let at = (now - keep).min(self.deleted_before + SignedDuration::from(began - self.swept) * CATCH_UP);
-        maintenance.eraser.erase(&DeleteScope::ReceivedBefore(Cut {
+        maintenance.erase(&DeleteScope::ReceivedBefore(Cut {
             at,
             grace: SignedDuration(keep.0 / 10),
         }))?;
         let is_expired =
             |modified: std::time::SystemTime| modified.elapsed().is_ok_and(|age| now - SignedDuration::from(age) < at);
         maintenance
+            .pipeline
             .remove_damaged_files(|path| path.metadata().and_then(|file| file.modified()).is_ok_and(is_expired))?;
         store.set_retention(self.keep, at)?;
         self.deleted_before = at;

@@ -1,4 +1,4 @@
-//! How far the writer is ahead of the flusher, and the flusher of the judge.
+//! How far the writer is ahead of the flusher, the flusher of the judge, and the judge of the publisher.
 
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -32,6 +32,11 @@ pub struct State {
     waiting_since: Option<Time>,
     /// While verdicts are made afresh from the stored history.
     pub rebuild: Option<Rebuild>,
+    /// How often the judge has been at work.
+    pub changes: u64,
+    /// None unless the folder publishes.
+    published_changes: Option<u64>,
+    unpublished_since: Option<Time>,
     pub stopping: bool,
 }
 
@@ -82,16 +87,57 @@ impl Backlog {
         *self.lock()
     }
 
+    pub fn unjudged(&self) -> u64 {
+        let state = self.state();
+        state.unflushed + state.unjudged
+    }
+
     pub fn pending(&self) -> u64 {
         let state = self.state();
-        (state.unflushed + state.unjudged).max(state.is_inconclusive.into())
+        let is_unpublished = state
+            .published_changes
+            .is_some_and(|published| published != state.changes);
+        (state.unflushed + state.unjudged).max((state.is_inconclusive || is_unpublished).into())
+    }
+
+    /// From now on, nothing is done with until it has been published.
+    pub fn expect_publishing(&self) {
+        let mut state = self.lock();
+        state.published_changes = Some(state.changes);
+        self.change(&mut state);
+    }
+
+    fn change(&self, state: &mut State) {
+        state.changes += 1;
+        if state.published_changes.is_some() {
+            state.unpublished_since.get_or_insert_with(|| self.clock.now());
+        }
+        self.changed.notify_all();
+    }
+
+    /// By a round that `began` after so many changes. Only one that `is_done` has left nothing of them.
+    pub fn published(&self, changes: u64, began: Time, is_done: bool) {
+        let mut state = self.lock();
+        state.published_changes = Some(if is_done { changes } else { changes.wrapping_sub(1) });
+        state.unpublished_since = (state.published_changes != Some(state.changes)).then_some(began);
+    }
+
+    pub fn wait_for_change(&self, since: u64, at_most: Duration) {
+        let is_idle = |state: &mut State| state.changes == since && !state.stopping;
+        drop(self.changed.wait_timeout_while(self.lock(), at_most, is_idle));
     }
 
     /// How far the verdicts are behind.
     pub fn lag(&self) -> SignedDuration {
-        self.state().waiting_since.map_or(SignedDuration::ZERO, |since| {
-            (self.clock.now() - since).max(SignedDuration::ZERO)
-        })
+        let state = self.state();
+        state
+            .waiting_since
+            .into_iter()
+            .chain(state.unpublished_since)
+            .min()
+            .map_or(SignedDuration::ZERO, |since| {
+                (self.clock.now() - since).max(SignedDuration::ZERO)
+            })
     }
 
     pub fn received(&self, records: u64) {
@@ -122,6 +168,7 @@ impl Backlog {
     pub fn judged(&self, through: i64, records: u64, is_inconclusive: bool) {
         let mut state = self.lock();
         state.is_inconclusive = is_inconclusive;
+        self.change(&mut state);
         state.rebuild.iter_mut().for_each(|rebuild| rebuild.judged += records);
         state.unjudged = if through >= state.committed {
             0
@@ -135,8 +182,9 @@ impl Backlog {
 
     /// After a deletion, which may have left verdicts for review.
     pub fn owe_work(&self) {
-        self.lock().is_inconclusive = true;
-        self.changed.notify_all();
+        let mut state = self.lock();
+        state.is_inconclusive = true;
+        self.change(&mut state);
     }
 
     pub fn stop(&self) {

@@ -9,7 +9,7 @@ mod space;
 mod wal;
 mod writer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use backlog::Backlog;
@@ -70,6 +70,14 @@ impl Pipeline {
             path: self.store.folder().into(),
             cause,
         }
+    }
+
+    pub fn remove_damaged_files(&self, is_due: impl Fn(&Path) -> bool) -> Result<()> {
+        for path in self.damaged_files().iter().filter(|path| is_due(path)) {
+            std::fs::remove_file(path)?;
+            tracing::warn!(path = %path.display(), "A damaged file of the write-ahead log was deleted with the records that it held.");
+        }
+        Ok(())
     }
 
     /// Files of the write-ahead log that were kept because a part of them could not be read.

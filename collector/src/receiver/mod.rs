@@ -21,6 +21,7 @@ use body::Compression;
 use bytes::Bytes;
 use cardinality::CardinalityLimiter;
 use coroner_lifecycle::{SignedDuration, Time, What, pacing};
+use coroner_model::store::Duty;
 use coroner_model::{StoreError, lock, metrics};
 pub use limits::Limits;
 use quotas::Quotas;
@@ -31,9 +32,10 @@ use sender::{Sender, Senders};
 use tokio::sync::Semaphore;
 pub use witnesses::Witnesses;
 
+use crate::history::{Holder, Publisher};
 use crate::otlp::{self, Item, Signal};
 use crate::pipeline::{EncodedBatch, NotStored, Pipeline, Queue};
-use crate::read::{Clocks, Export, IngestConfig, MOST_CLOCK_OFFSETS, Reader, Skip};
+use crate::read::{Clocks, Export, IngestConfig, MOST_CLOCK_OFFSETS, Reader, Skip, Source};
 
 /// A smaller plain body is read faster than it could be handed to another thread.
 const READ_IN_PLACE: usize = 16 << 10;
@@ -69,6 +71,7 @@ pub struct Receiver {
     pipeline: Arc<Pipeline>,
     limits: Limits,
     senders: Senders,
+    publisher: Option<Arc<Publisher>>,
     pub(crate) witnesses: Witnesses,
     cardinality: Mutex<CardinalityLimiter>,
     clocks: Mutex<Clocks>,
@@ -114,6 +117,7 @@ impl Receiver {
         limits: Limits,
         keys: &[IngestKey],
         witnesses: Witnesses,
+        publisher: Option<Arc<Publisher>>,
     ) -> Result<Self, StoreError> {
         let mut cardinality = CardinalityLimiter::new();
         pipeline
@@ -125,6 +129,7 @@ impl Receiver {
             pipeline: Arc::clone(pipeline),
             senders: Senders::new(limits.clone(), keys),
             witnesses,
+            publisher,
             limits,
             cardinality: Mutex::new(cardinality),
             clocks: Mutex::new(Clocks::new(pipeline.store.clock_offsets(MOST_CLOCK_OFFSETS)?)),
@@ -146,6 +151,14 @@ impl Receiver {
             };
             cardinality.remember(&origin.service, origin.version.as_deref(), tool);
         }
+    }
+
+    /// One that also holds this collector's own is taken whole, and the rest of it is handed over.
+    pub fn is_for_another(&self, export: &Export) -> bool {
+        self.publisher.as_ref().is_some_and(|publisher| {
+            let holder = |source: &Source| publisher.membership.want(&Duty::Judging(source.origin.service.clone()));
+            !export.origins.is_empty() && export.origins.iter().all(|source| holder(source) == Holder::Other)
+        })
     }
 
     /// `unwrap` finds the message in the body, and says how it is encoded.
@@ -266,6 +279,9 @@ impl Receiver {
             export = Export::default();
         }
         lock(&self.cardinality).screen(&mut export, self.senders.service_of(sender), &self.limits);
+        if self.is_for_another(&export) {
+            return Err(Refusal::OtherCollector);
+        }
         lock(&self.clocks).correct(&mut export, stated_at, received_at);
         let encoded = EncodedBatch::of(&export);
         let is_short = self.pipeline.health.is_tight() || self.pipeline.backlog.pressure() > MOST_UNJUDGED;

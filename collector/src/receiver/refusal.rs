@@ -37,6 +37,8 @@ pub enum Refusal {
     Overloaded,
     #[error("the collector could not write to its database; try again shortly")]
     StoreFailed,
+    #[error("another collector on the same ClickHouse judges this service; send all of a service to one collector")]
+    OtherCollector,
 }
 
 impl Refusal {
@@ -51,7 +53,9 @@ impl Refusal {
             Self::NoKey => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
             Self::TooFast(_) => (StatusCode::TOO_MANY_REQUESTS, Code::Unavailable),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
-            Self::Overloaded | Self::StoreFailed => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+            Self::Overloaded | Self::StoreFailed | Self::OtherCollector => {
+                (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable)
+            }
         }
     }
 
@@ -60,6 +64,8 @@ impl Refusal {
         match self {
             Self::TooFast(wait) => Some(wait.as_secs() + 1),
             Self::Overloaded | Self::StoreFailed => Some(1),
+            // That one may have just died.
+            Self::OtherCollector => Some(5),
             _ => None,
         }
     }
@@ -79,6 +85,7 @@ impl Refusal {
             Self::TooSlow => "a request whose body took too long",
             Self::Overloaded => "a request while the collector was busy",
             Self::StoreFailed => "a request while the database could not be written to",
+            Self::OtherCollector => "a request for a service that another collector judges",
         }
     }
 }

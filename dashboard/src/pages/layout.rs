@@ -44,6 +44,7 @@ fn state(view: &View) -> Markup {
         @if view.site.simulated { strong { "This fleet is simulated" } }
         @if let Some(note) = words::sampling(&status.sampled) { strong { (note) } }
         @if let Some(fault) = &status.fault { strong.alarm role="alert" { (fault) } }
+        @for error in &status.clickhouse_errors { strong.alarm role="alert" { (error) } }
         @if status.unexplained.total > 0 { (sessions_link(view, &[("outcome", "unexplained")], words::share(status.unexplained) + " of endings unexplained")) }
         @if status.refused + deferred > 0 {
             a.alarm[status.refused > 0] href=(view.params.link("/setup", &[])) { (words::count(status.refused)) " refused" @if deferred > 0 { ", " (words::count(deferred)) " deferred" } }

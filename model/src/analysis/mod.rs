@@ -52,6 +52,8 @@ pub struct Snapshot {
     pub now: Time,
     /// What the judge has learned, for each service that it has learned since the start.
     pub fleet: Arc<Fleet>,
+    /// The reader has verdicts that this collector's judge does not.
+    pub has_history: bool,
     pub habits: fn(&str) -> Habits,
     pub hashes: Hashes,
     /// By service, the share of machines whose witnesses are told to report.
@@ -61,6 +63,7 @@ pub struct Snapshot {
     pub lag: SignedDuration,
     pub rebuild_progress: Option<f64>,
     pub fault: Option<&'static str>,
+    pub clickhouse_errors: Vec<String>,
     pub deferred: BTreeMap<&'static str, u64>,
     pub database_bytes: u64,
 }

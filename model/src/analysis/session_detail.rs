@@ -17,6 +17,8 @@ use crate::{Filter, Result, SessionSearch, Timestamp, fleet, neighbourhood};
 /// The end of a long session says the most about how it ended.
 const FIRST_ENTRIES: u64 = 100;
 const LAST_ENTRIES: u64 = 900;
+const OUTDATED: &str = "What is known of the fleet has changed since this verdict was made, and would now give another. \
+    Do not cite it.";
 const NO_EVIDENCE_YET: &str =
     "An earlier release made this verdict. Its evidence returns once the verdicts have been rebuilt.";
 
@@ -102,7 +104,8 @@ impl Snapshot {
 
     /// Once nothing is pending, the judge has learned each service in which a verdict leans on the fleet.
     fn fleet_for(&self, service: &Text) -> Result<Arc<Fleet>> {
-        if self.pending == 0 || (self.rebuild_progress.is_none() && self.fleet.contains_key(service)) {
+        let has_learned_all = self.pending == 0 && !self.has_history;
+        if has_learned_all || (self.rebuild_progress.is_none() && self.fleet.contains_key(service)) {
             return Ok(Arc::clone(&self.fleet));
         }
         Ok(Arc::new(Fleet::from([(
@@ -133,12 +136,20 @@ impl Snapshot {
         };
         chain.reverse();
 
-        let verdict = verdict_of(id).cloned().unwrap_or_default();
+        let says_the_same = |verdict: &Verdict| {
+            let codes = || verdict.findings.iter().map(|finding| finding.code);
+            verdict.ending.as_ref().map(|ending| ending.reason) == item.reason
+                && codes().all(|code| item.findings.contains(&code))
+                && item.findings.iter().all(|code| codes().any(|own| own == *code))
+        };
+        let is_outdated = self.has_history && verdict_of(id).is_some_and(|verdict| !says_the_same(verdict));
+        let verdict = verdict_of(id).filter(|_| !is_outdated).cloned().unwrap_or_default();
         let advice = verdict.advice().or(item.reason.map(|reason| reason.advice()));
         let own = judged.iter().find(|judged| judged.facts.id == id);
         let mut evidence = verdict.ending.map(|ending| ending.evidence).unwrap_or_default();
         evidence.extend(verdict.findings.iter().map(|finding| finding.evidence.clone()));
         evidence.extend(judged.is_empty().then(|| NO_EVIDENCE_YET.into()));
+        evidence.extend(is_outdated.then(|| OUTDATED.into()));
         let detail = |finding: coroner_lifecycle::Finding| FindingDetail {
             code: finding.code,
             confidence: finding.confidence,
@@ -221,7 +232,7 @@ impl Snapshot {
 
     /// Nothing, if the facts were stored by other rules.
     fn judge_around(&self, parts: &[Entry], service: &Text) -> Result<Vec<Judged>> {
-        let progress = self.reader.progress()?;
+        let (progress, runs) = self.reader.judge_of(service)?;
         if progress.rules_version != RULES_VERSION {
             return Ok(Vec::new());
         }
@@ -230,10 +241,15 @@ impl Snapshot {
         let context = RuleContext {
             now: progress.judged_at,
             silence: progress.silence,
-            gaps: &self.reader.gaps()?,
+            gaps: &runs.gaps(),
             fleet: &*self.fleet_for(service)?,
             habits: self.habits,
         };
-        Ok(judge(self.reader.facts(&entries)?, &context))
+        let facts = self.reader.facts(&entries)?;
+        Ok(if facts.len() < entries.len() {
+            Vec::new()
+        } else {
+            judge(facts, &context)
+        })
     }
 }

@@ -31,6 +31,9 @@ pub struct Status {
     pub unexplained: Rate,
     /// Why nothing can be stored at present.
     pub fault: Option<&'static str>,
+    /// Why this collector cannot publish, or which services it turns away since another judges them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clickhouse_errors: Vec<String>,
     /// Requests and connections that were asked to come back later, by reason, since the collector started.
     pub deferred: BTreeMap<&'static str, u64>,
     /// The services of which only a share of the machines is told to report, with that share.
@@ -76,6 +79,7 @@ impl Snapshot {
             skipped,
             unexplained: unexplained(&groups),
             fault: self.fault,
+            clickhouse_errors: self.clickhouse_errors.clone(),
             deferred: self.deferred.clone(),
             sampled: self.sampled(filter),
             database_bytes: self.database_bytes,

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use chrono::NaiveDate;
 use coroner_lifecycle::fleet::Onset;
 use coroner_lifecycle::{Bytes, Facts, Id, SignedDuration, Text, Time};
+use serde::{Deserialize, Serialize};
 
 use super::rows::*;
 use crate::outbox::{Message, Posted};
+use crate::row::Row;
 use crate::{Filter, Result, SessionSearch};
 
 /// All answers come from one moment.
@@ -88,9 +90,10 @@ pub trait CallQueries {
 
 pub trait VerdictQueries {
     fn progress(&self) -> Result<JudgeProgress>;
-    /// When the collector was not listening, in order.
-    fn gaps(&self) -> Result<Vec<(Time, Time)>>;
+    /// That of the collector that judges a service, and its runs.
+    fn judge_of(&self, service: &str) -> Result<(JudgeProgress, Runs)>;
     fn entries(&self, which: Entries) -> Result<Vec<Entry>>;
+    /// It leaves out those that other rules stored.
     fn facts(&self, entries: &[Entry]) -> Result<Vec<Facts>>;
 }
 
@@ -99,15 +102,20 @@ pub type Windows = foldhash::HashMap<Id, (Time, Time)>;
 
 pub enum Entries<'a> {
     OfSession(Id),
-    /// Each with its first batch.
-    OfStreams(&'a [(Id, i64)]),
+
     /// A row may come once for each of its places.
     Within(&'a Windows),
-    /// These three give at most so many, the earliest to start.
-    DueForReview(Time, usize),
-    Deferred(usize),
-    /// By the keys of their [`FleetUse`]s, and not deferred.
-    Using(&'a [Id], usize),
+}
+
+/// The times in which a collector listened, in order.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Runs(pub Vec<(Time, Time)>);
+
+impl Runs {
+    pub fn gaps(&self) -> Vec<(Time, Time)> {
+        let between = self.0.windows(2).map(|pair| (pair[0].1, pair[1].0));
+        between.filter(|(stopped, started)| stopped < started).collect()
+    }
 }
 
 /// Which restart delays may show a stall limit.
@@ -119,9 +127,13 @@ pub enum Delays {
 }
 
 pub const EARLY_CALLS: u64 = 4;
+/// Each bucket of a histogram is this much wider than the one before, as a power of e. Its middle is within 3.2% of all its values.
+pub const BUCKET_WIDTH: f64 = 1.0 / 16.0;
+/// Of the reports and alerts that are listed.
+pub const MOST_MESSAGES: usize = 200;
 
 /// Each sets the field of its name in a [`SessionGroup`], unless it says otherwise.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Column {
     Service,
     Version,
@@ -182,4 +194,23 @@ pub enum Column {
     FirstEndedAt,
     LastEndedAt,
     LatestSession,
+}
+
+impl Column {
+    /// The name of its field.
+    pub fn field(self) -> String {
+        match self {
+            Self::Replies(band) => format!("replies_{band}"),
+            Self::EndedIn(_) => "ended_in".into(),
+            Self::SeenSince(_) => "is_marked".into(),
+            _ => heck::AsSnakeCase(format!("{self:?}")).to_string(),
+        }
+    }
+
+    /// Among the columns of a [`SessionGroup`], the first of which is `sessions`.
+    pub fn place(self) -> usize {
+        let field = self.field();
+        let place = SessionGroup::COLUMNS.iter().position(|(name, _)| *name == field);
+        place.expect("each column is named after a field")
+    }
 }

@@ -201,6 +201,7 @@ impl Extent {
 
 row! {
     /// What a set of verdicts was made with, and how far it has got.
+    #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
     pub struct JudgeProgress {
         pub rules_version: u32,
         pub silence: SignedDuration,
@@ -411,7 +412,7 @@ pub type ToolName = (Text, Option<Text>);
 
 row! {
     #[derive(Clone)]
-pub struct ToolCalls {
+    pub struct ToolCalls {
         pub service: Text,
         pub tool: Option<Text>,
         pub version: Option<Text>,
@@ -473,6 +474,16 @@ pub struct Percentiles {
     pub p99: f64,
 }
 
+impl Percentiles {
+    pub fn in_units_of([p50, p95, p99]: [f64; 3], unit: f64) -> Self {
+        Self {
+            p50: p50 / unit,
+            p95: p95 / unit,
+            p99: p99 / unit,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Measured {
     pub duration_ms: Option<Percentiles>,
@@ -495,6 +506,44 @@ pub struct TimelineEntry {
     pub error_type: Option<Text>,
     pub error: Option<Text>,
     pub attributes: serde_json::Map<String, serde_json::Value>,
+}
+
+row! {
+    /// An observation, with its session's start and how many that has.
+    pub struct TimelineRow {
+        pub started_at: Time,
+        pub entries: u64,
+        pub began_at: Time,
+        pub kind: Text,
+        pub dialect: Option<Text>,
+        pub tool: Option<Text>,
+        pub duration: Option<i64>,
+        pub reply_bytes: Option<u64>,
+        pub failed: Option<bool>,
+        pub error_type: Option<Text>,
+        pub error_text: Option<Text>,
+        pub attributes: Text,
+    }
+}
+
+impl TimelineRow {
+    pub fn entries(rows: Vec<Self>) -> (Vec<TimelineEntry>, u64) {
+        let total = rows.first().map_or(0, |row| row.entries);
+        let entry = |row: Self| TimelineEntry {
+            at: Timestamp(row.began_at),
+            offset_ms: (row.began_at - row.started_at).0 as f64 / 1e3,
+            kind: row.kind,
+            source: row.dialect,
+            tool: row.tool,
+            duration_ms: row.duration.map(|micros| micros as f64 / 1e3),
+            reply_bytes: row.reply_bytes,
+            failed: row.failed,
+            error_type: row.error_type,
+            error: row.error_text,
+            attributes: serde_json::from_str(&row.attributes).unwrap_or_default(),
+        };
+        (rows.into_iter().map(entry).collect(), total)
+    }
 }
 
 row! {

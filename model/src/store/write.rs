@@ -8,13 +8,14 @@ use coroner_lifecycle::{Id, Observation, SignedDuration, Text, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::read::Reader;
+use super::publishing::{Publishing, Unpublished};
+use super::read::{Reader, Runs};
 use super::rows::{Entry, FleetUse, SqlResult, VerdictRow, View};
 use crate::outbox::Outbox;
 use crate::records::{ClockOffset, StoredRow, Streams};
 use crate::{Filter, Result, StoreError};
 
-pub trait Store: Verdicts + Records + Deletion + Files + Outbox + Send + Sync {}
+pub trait Store: Verdicts + Records + Deletion + Files + Outbox + Publishing + Send + Sync {}
 
 /// Each pair of a rules version and a silence has its own set of verdicts.
 pub trait Verdicts {
@@ -29,9 +30,10 @@ pub trait Verdicts {
 }
 
 /// The judge's work. Dropped without a commit, it changes nothing.
-pub trait Transaction: Reader {
+pub trait Transaction: Reader + Unpublished {
     /// Of some streams, or of all.
     fn observations(&self, batches: RangeInclusive<i64>, streams: Option<&[Id]>) -> Result<Streams>;
+    fn entries_to_judge(&self, which: ToJudge) -> Result<Vec<Entry>>;
     fn count_observations(&self, batches: RangeInclusive<i64>) -> Result<u64>;
     /// The last of the `batches` that holds any of their first so many `records`.
     fn last_batch_of(&self, batches: RangeInclusive<i64>, records: u64) -> Result<i64>;
@@ -49,7 +51,7 @@ pub trait Transaction: Reader {
     fn set_progress(&self, batch: i64, had_records: bool, now: Time) -> Result<()>;
     /// Adds the batches that have been judged since to the rollups.
     fn roll_up(&self) -> Result<()>;
-    /// A run is a time in which the collector listened.
+    fn runs(&self) -> Result<Runs>;
     fn begin_run(&self, now: Time) -> Result<()>;
     fn extend_run(&self, until: Time) -> Result<()>;
     /// At most so many streams with judged records in the scope, which hold about so many of those.
@@ -57,6 +59,16 @@ pub trait Transaction: Reader {
     /// The judged records of those streams in the scope. `known` are the streams with their first batches.
     fn delete(&self, scope: &DeleteScope, streams: &[Id], known: &[(Id, i64)]) -> Result<u64>;
     fn commit(self: Box<Self>) -> Result<()>;
+}
+
+pub enum ToJudge<'a> {
+    /// Each with its first batch.
+    OfStreams(&'a [(Id, i64)]),
+    /// These three give at most so many, the earliest to start.
+    DueForReview(Time, usize),
+    Deferred(usize),
+    /// By the keys of their [`FleetUse`]s, and not deferred.
+    Using(&'a [Id], usize),
 }
 
 pub trait Records {
@@ -143,6 +155,7 @@ coroner_lifecycle::codes! {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub enum DeleteScope {
     ReceivedBefore(Cut),
     /// Each service up to a time of its own.
@@ -156,7 +169,7 @@ pub enum DeleteScope {
 }
 
 /// A session that was still heard from `at` that time is kept whole, back to `grace` before it.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Cut {
     pub at: Time,
     pub grace: SignedDuration,

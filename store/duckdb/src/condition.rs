@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use coroner_lifecycle::SignedDuration;
 use coroner_lifecycle::fleet::LimitKind;
-use coroner_lifecycle::{Id, SignedDuration};
 use coroner_model::store::{Cut, DeleteScope, Entry};
 use coroner_model::{Cursor, Filter, Outcome, SessionSearch, Term, UNNAMED};
 use duckdb::types::Value;
@@ -236,12 +236,7 @@ impl Condition {
         for hash in hashes {
             test += &format!(" OR {}::UBIGINT IN (machine, customer)", hash.0);
         }
-        let padded = |digit: &str| (name.to_owned() + &digit.repeat(16 - name.len())).parse::<Id>().ok();
-        let Some((low, high)) = (8..=16)
-            .contains(&name.len())
-            .then(|| padded("0").zip(padded("f")))
-            .flatten()
-        else {
+        let Some((low, high)) = Term::ids_starting_with(name) else {
             return test;
         };
         let within = format!("BETWEEN {}::UBIGINT AND {}::UBIGINT", low.0, high.0);

@@ -133,6 +133,7 @@ impl DuckDb {
             .open(self.folder.join(DATABASE_FILE));
         Ok(Arc::new(Instance {
             connection,
+            publishes: Mutex::default(),
             file: file.map_err(|cause| self.unusable(cause))?,
         }))
     }

@@ -24,6 +24,7 @@ mod views;
 mod write {
     mod deletion;
     mod files;
+    mod publishing;
     mod records;
     mod transaction;
     mod verdict_sets;

@@ -2,12 +2,13 @@
 
 use duckdb::{Connection, Result};
 
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("../../../migrations/0001_initial.sql"),
     include_str!("../../../migrations/0002_inbox.sql"),
     include_str!("../../../migrations/0003_safe_defaults.sql"),
     include_str!("../../../migrations/0004_plain_names.sql"),
     include_str!("../../../migrations/0005_problems.sql"),
+    include_str!("../../../migrations/0006_publishing.sql"),
 ];
 
 pub const LATEST: usize = MIGRATIONS.len();

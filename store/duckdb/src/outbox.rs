@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use coroner_lifecycle::Time;
 use coroner_model::outbox::{Delivery, Message, Outbox, Posted, Progress, Step, is_about};
+use coroner_model::store::{Belongings, MOST_MESSAGES, MessageQueries};
 use coroner_model::{Result, Timestamp};
 use duckdb::params;
 
 use crate::database::DuckDb;
 use crate::lease::Lease;
-
-const MOST_LISTED: usize = 200;
 
 impl Outbox for DuckDb {
     fn schedule_progress(&self, schedule: &str) -> Result<Option<Progress>> {
@@ -107,24 +106,25 @@ impl Outbox for DuckDb {
     }
 }
 
-impl coroner_model::store::MessageQueries for Lease {
+fn message(row: &duckdb::Row) -> duckdb::Result<Message> {
+    let [kind, name, format, subject, markdown, html, json, slack] =
+        std::array::from_fn(|index| row.get(index + 1).unwrap_or_default());
+    Ok(Message {
+        id: row.get(0)?,
+        kind,
+        name,
+        format,
+        subject,
+        markdown,
+        html,
+        json,
+        slack,
+    })
+}
+
+impl MessageQueries for Lease {
     fn message(&self, id: i64) -> Result<Option<Message>> {
-        let read = |row: &duckdb::Row| {
-            let [kind, name, format, subject, markdown, html, json, slack] =
-                std::array::from_fn(|index| row.get(index + 1).unwrap_or_default());
-            Ok(Message {
-                id,
-                kind,
-                name,
-                format,
-                subject,
-                markdown,
-                html,
-                json,
-                slack,
-            })
-        };
-        Ok(self.rows("FROM messages WHERE id = ?", [id], read)?.pop())
+        Ok(self.rows("FROM messages WHERE id = ?", [id], message)?.pop())
     }
 
     fn decisions(&self) -> Result<Vec<coroner_model::store::Decision>> {
@@ -132,7 +132,7 @@ impl coroner_model::store::MessageQueries for Lease {
     }
 
     fn messages(&self) -> Result<Vec<Posted>> {
-        let sql = format!("SELECT id, kind, name, subject FROM messages ORDER BY id DESC LIMIT {MOST_LISTED}");
+        let sql = format!("SELECT id, kind, name, subject FROM messages ORDER BY id DESC LIMIT {MOST_MESSAGES}");
         let mut messages = self.rows(&sql, [], |row| {
             let (id, kind, name, subject): (i64, _, _, _) = row.try_into()?;
             Ok(Posted {
@@ -157,13 +157,26 @@ impl coroner_model::store::MessageQueries for Lease {
     }
 }
 
-/// The messages that name a service: reports in their data, and alerts in their title.
+pub(crate) fn belongings(lease: &Lease) -> Result<Belongings> {
+    let schedule = |row: &duckdb::Row| {
+        let progress = Progress {
+            ran_for: Time(row.get(1)?),
+            covered_until: Time(row.get(2)?),
+        };
+        Ok((row.get(0)?, progress))
+    };
+    Ok(Belongings {
+        decisions: lease.decisions()?,
+        messages: lease.rows("FROM messages", [], message)?,
+        deliveries: deliveries(lease, "FROM deliveries WHERE message >= ?", i64::MIN)?,
+        schedules: lease.rows("FROM schedules", [], schedule)?,
+        raised: lease.rows("FROM alerts", [], |row| row.try_into())?,
+    })
+}
+
 pub(crate) fn naming(lease: &Lease, service: &str) -> Result<Vec<i64>> {
-    let field = format!("\"service\":{}", serde_json::Value::from(service));
-    let sql = "SELECT id, contains(json, ?), if(kind = 'report', '', split_part(markdown, chr(10), 1)) FROM messages";
-    let messages: Vec<(i64, bool, String)> = lease.rows(sql, [field], |row| row.try_into())?;
-    let is_named = |(_, in_data, title): &(i64, bool, String)| *in_data || is_about(title, service);
-    Ok(messages.into_iter().filter(is_named).map(|(id, ..)| id).collect())
+    let named = |row: &duckdb::Row| message(row).map(|message| message.names(service).then_some(message.id));
+    Ok(lease.rows("FROM messages", [], named)?.into_iter().flatten().collect())
 }
 
 /// Forgets the alerts about a service that have not cleared too, or their all-clears would name it again.

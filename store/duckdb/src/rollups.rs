@@ -5,12 +5,11 @@
 
 use coroner_lifecycle::{Id, SignedDuration};
 use coroner_model::Result;
+use coroner_model::store::BUCKET_WIDTH;
 
 use crate::lease::{Lease, few, id_list};
 use crate::session_counts;
 
-/// Each bucket is this much wider than the one before, as a power of e. Its middle is within 3.2% of all its values.
-pub const BUCKET_WIDTH: f64 = 1.0 / 16.0;
 /// Low, since until they are merged the rows of each checkpoint take a block of their own in each table.
 const FEWEST_ROWS_TO_MERGE: u64 = 5000;
 /// Of the two tables that grow the fastest.
@@ -128,16 +127,22 @@ pub fn create(lease: &Lease) -> Result<()> {
     Ok(())
 }
 
-/// Adds the batches that have been judged since.
+/// Afterwards they cover no batch.
+pub fn empty(lease: &Lease) -> Result<()> {
+    let tables = ALL.map(|rollup| format!("DELETE FROM {};", rollup.table));
+    lease.run(&(tables.concat() + "UPDATE progress SET rolled_up = 0"))
+}
+
+/// Adds the batches that have been judged since. A folder that publishes leaves its calls to ClickHouse.
 pub fn advance(lease: &Lease) -> Result<()> {
-    let sql = format!("SELECT rolled_up, batch, merged_rows, {ROWS} FROM progress");
-    let (rolled_up, judged, merged, rows): (i64, i64, u64, u64) = lease.row(&sql, [], |row| row.try_into())?;
-    add(
-        lease,
-        &counted_among(&format!("batch > {rolled_up} AND batch <= {judged}")),
-        1,
-    )?;
-    lease.run("UPDATE progress SET rolled_up = batch")?;
+    let sql = format!("SELECT rolled_up, batch, merged_rows, {ROWS}, EXISTS (FROM publication) FROM progress");
+    let (rolled_up, judged, merged, rows, publishes): (i64, i64, u64, u64, bool) =
+        lease.row(&sql, [], |row| row.try_into())?;
+    if !publishes {
+        let calls = counted_among(&format!("batch > {rolled_up} AND batch <= {judged}"));
+        add(lease, &calls, 1)?;
+        lease.run("UPDATE progress SET rolled_up = batch")?;
+    }
     if rows > FEWEST_ROWS_TO_MERGE + 2 * merged {
         merge(lease)
     } else {

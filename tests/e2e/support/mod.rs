@@ -2,12 +2,14 @@
 
 pub mod bombs;
 mod cli;
+mod clickhouse;
 mod coroner;
 mod peers;
 mod remote;
 mod telemetry;
 
 pub use cli::*;
+pub use clickhouse::*;
 pub use coroner::*;
 pub use peers::*;
 pub use remote::*;

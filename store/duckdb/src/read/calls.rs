@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
-use coroner_lifecycle::{Id, REPLY_BANDS, SignedDuration, Text, Time};
+use coroner_lifecycle::{Id, REPLY_BANDS, Text, Time};
 use coroner_model::store::{
-    CallQueries, CallsAtPosition, EARLY_CALLS, Entry, Measured, Percentiles, SessionGroup, SessionItem, Skipped,
-    TimelineEntry, ToolCalls, ToolName, View,
+    BUCKET_WIDTH, CallQueries, CallsAtPosition, EARLY_CALLS, Entry, Measured, Percentiles, SessionGroup, SessionItem,
+    Skipped, TimelineEntry, TimelineRow, ToolCalls, ToolName, View,
 };
-use coroner_model::{Filter, Result, Timestamp};
+use coroner_model::{Filter, Result};
 
 use crate::condition::{Condition, DIED};
 use crate::lease::{IDS, Lease, id_list, text};
-use crate::rollups::{BUCKET_WIDTH, COUNTS, DURATIONS, Rollup, SIZES, counted_among, counted_calls};
+use crate::rollups::{COUNTS, DURATIONS, Rollup, SIZES, counted_among, counted_calls};
 use crate::session_counts::SESSIONS;
 
 const SHARES: [f64; 3] = [0.5, 0.95, 0.99];
@@ -21,21 +21,17 @@ type ByTool<T> = BTreeMap<(Option<Text>, ToolName), T>;
 
 impl CallQueries for Lease {
     fn calls_by_tool(&self, filter: &Filter) -> Result<Vec<ToolCalls>> {
-        let (from, to) = bounds(filter);
-        let period = COUNTS.period.0;
-        let whole_from = (from + period - 1).div_euclid(period) * period;
-        let whole_to = (to.div_euclid(period) * period).max(whole_from);
-        let rows = self.rolled_up(
-            &COUNTS,
-            (whole_from, whole_to),
-            &[(from, whole_from.min(to)), (whole_to, to)],
-        )?;
+        let (whole, edges) = filter.in_whole(COUNTS.period);
+        let rows = self.rolled_up(&COUNTS, whole, &edges)?;
         let labels = Condition::on_labels(filter);
         let totals = format!(
             "SELECT service, tool, version, client, sum(COLUMNS(['errors', 'calls'])), min(period) AS first_hour, max(period) AS last_hour
              FROM {rows} WHERE {labels} GROUP BY 1, 2, 3, 4"
         );
-        self.select(&format!("({totals}) WHERE calls > 0 ORDER BY 1, 2, 3"), labels.params())
+        self.select(
+            &format!("({totals}) WHERE calls > 0 ORDER BY 1, 2, 3, 4"),
+            labels.params(),
+        )
     }
 
     fn calls_by_position(&self, filter: &Filter, latest: usize) -> Result<Vec<CallsAtPosition>> {
@@ -71,10 +67,10 @@ impl CallQueries for Lease {
         }
         let mut tools = ByTool::<Measured>::new();
         for (name, micros) in self.bucketed(filter, &DURATIONS, host)? {
-            tools.entry(name).or_default().duration_ms = Some(percentiles(micros, 1e3));
+            tools.entry(name).or_default().duration_ms = Some(Percentiles::in_units_of(micros, 1e3));
         }
         for (name, bytes) in self.bucketed(filter, &SIZES, host)? {
-            tools.entry(name).or_default().reply_bytes = Some(percentiles(bytes, 1.0));
+            tools.entry(name).or_default().reply_bytes = Some(Percentiles::in_units_of(bytes, 1.0));
         }
         Ok(tools)
     }
@@ -120,36 +116,18 @@ impl CallQueries for Lease {
     ) -> Result<(Vec<TimelineEntry>, u64)> {
         let kept: String = kept.iter().map(|at| format!(" OR began_at = {}", at.0)).collect();
         let (verdicts, observations) = narrowed(parts);
-        let sql = format!(
-            "SELECT began_at, (began_at - started_at) / 1000, kind, dialect, tool, duration / 1000, reply_bytes, failed,
-                 error_type, error_text, attributes, count(*) OVER () AS entries
+        let source = format!(
+            "(SELECT *, count(*) OVER () AS entries
              FROM (SELECT o.*, s.started_at FROM (FROM observations WHERE {observations}) o, (FROM {SESSIONS} WHERE {verdicts}) s
                    WHERE (kind <> 'life' OR began_at = s.last_seen_at)
                    AND (NOT s.shared OR origin IN (SELECT id FROM origins WHERE session_id = ?))
                    AND (kind <> 'tools/call' OR dialect = s.call_dialect OR failed AND dialect IN ('client', 'host_log', 'host_telemetry')))
-             QUALIFY row_number() OVER (ORDER BY began_at, key) NOT BETWEEN {first} + 1 AND entries - {last}{kept}
+             QUALIFY row_number() OVER (ORDER BY began_at, key) NOT BETWEEN {first} + 1 AND entries - {last}{kept})
              ORDER BY began_at, key"
         );
-        let mut total = 0;
-        let entries = self.rows(&sql, [session.session_id.as_deref()], |row| {
-            total = row.get(11)?;
-            Ok(TimelineEntry {
-                at: Timestamp(Time(row.get(0)?)),
-                offset_ms: row.get(1)?,
-                kind: text(row, 2)?.unwrap_or_default(),
-                source: text(row, 3)?,
-                tool: text(row, 4)?,
-                duration_ms: row.get(5)?,
-                reply_bytes: row.get(6)?,
-                failed: row.get(7)?,
-                error_type: text(row, 8)?,
-                error: text(row, 9)?,
-                attributes: text(row, 10)?
-                    .and_then(|json| serde_json::from_str(&json).ok())
-                    .unwrap_or_default(),
-            })
-        })?;
-        Ok((entries, total))
+        Ok(TimelineRow::entries(
+            self.select(&source, [session.session_id.as_deref()])?,
+        ))
     }
 
     fn sources(&self, parts: &[Entry]) -> Result<Vec<Text>> {
@@ -195,23 +173,6 @@ impl CallQueries for Lease {
 
     fn export_days(&self, view: View, filter: &Filter) -> Result<Vec<(NaiveDate, u64)>> {
         self.days(view, filter)
-    }
-}
-
-/// The period in microseconds. An open end is a midnight beyond any time that a record can carry.
-fn bounds(filter: &Filter) -> (i64, i64) {
-    const NEVER: i64 = SignedDuration::days(1 << 24).0;
-    (
-        filter.from.map_or(-NEVER, |time| time.0),
-        filter.to.map_or(NEVER, |time| time.0),
-    )
-}
-
-fn percentiles([p50, p95, p99]: [f64; 3], unit: f64) -> Percentiles {
-    Percentiles {
-        p50: p50 / unit,
-        p95: p95 / unit,
-        p99: p99 / unit,
     }
 }
 
@@ -269,7 +230,7 @@ impl Lease {
     }
 
     fn exact_percentiles(&self, filter: &Filter, host: &str) -> Result<ByTool<Measured>> {
-        let (from, to) = bounds(filter);
+        let (from, to) = filter.bounds();
         let labels = Condition::on_labels(filter);
         let calls = counted_calls(
             &format!("began_at >= {from} AND began_at < {to}"),
@@ -283,7 +244,10 @@ impl Lease {
         let measured = self.rows(&sql, labels.params(), |row| {
             let three = |first: usize, unit| -> duckdb::Result<_> {
                 let Some(p50) = row.get(first)? else { return Ok(None) };
-                Ok(Some(percentiles([p50, row.get(first + 1)?, row.get(first + 2)?], unit)))
+                Ok(Some(Percentiles::in_units_of(
+                    [p50, row.get(first + 1)?, row.get(first + 2)?],
+                    unit,
+                )))
             };
             Ok((
                 tool_under_host(row)?,
@@ -298,17 +262,8 @@ impl Lease {
 
     /// Over every one of the rollup's periods that the filter touches.
     fn bucketed(&self, filter: &Filter, rollup: &Rollup, host: &str) -> Result<ByTool<[f64; 3]>> {
-        let (from, to) = bounds(filter);
-        let period = rollup.period.0;
         let labels = Condition::on_labels(filter);
-        let rows = self.rolled_up(
-            rollup,
-            (
-                from.div_euclid(period) * period,
-                (to + period - 1).div_euclid(period) * period,
-            ),
-            &[],
-        )?;
+        let rows = self.rolled_up(rollup, filter.widened_to(rollup.period), &[])?;
         let middles = SHARES.map(|share| {
             format!("round(exp((min(bucket) FILTER (so_far >= {share} * total) + 0.5) * {BUCKET_WIDTH}))")
         });

@@ -25,87 +25,50 @@ enum Role {
     SessionTotal,
 }
 
-/// The field of `SessionGroup`, and its SQL.
-fn describe(column: Column, all: &[Column]) -> (String, Role, String) {
+fn describe(column: Column, all: &[Column]) -> (Role, String) {
+    use Column::*;
     use Role::*;
-    let same = |name: &'static str, role| (name, role, name.to_owned());
-    let (field, role, sql) = match column {
-        Column::Service => same("service", Label),
-        Column::Version => same("version", Label),
-        Column::Client => same("client", Label),
-        Column::ClientVersion => same("client_version", Label),
-        Column::Os => same("os", Label),
-        Column::Telemetry => same("telemetry", Label),
-        Column::Shared => same("shared", Label),
-        Column::HasMachine => ("has_machine", Label, "is_placed".into()),
-        Column::HasHostPid => same("has_host_pid", Label),
-        Column::HasCalls => ("has_calls", Label, "calls > 0".into()),
-        Column::HasSizes => ("has_sizes", Label, "last_band IS NOT NULL".into()),
-        Column::Restarted => same("restarted", Label),
-        Column::Reason => same("reason", Label),
-        Column::Basis => same("basis", Label),
-        Column::Confidence => same("confidence", Label),
-        Column::Death => same("death", Label),
+    let same = || column.field();
+    match column {
+        Service | Version | Client | ClientVersion | Os | Telemetry | Shared | HasHostPid | Restarted | Reason
+        | Basis | Confidence | Death | Findings => (Label, same()),
+        HasMachine => (Label, "is_placed".into()),
+        HasCalls => (Label, "calls > 0".into()),
+        HasSizes => (Label, "last_band IS NOT NULL".into()),
+        IsOpen => (Label, "reason IS NULL".into()),
 
-        Column::Findings => same("findings", Label),
-        Column::IsOpen => ("is_open", Label, "reason IS NULL".into()),
-        Column::GroupKey => ("group_key", CountedKey, group_key(all)),
-        Column::Calls => same("calls", CountedKey),
-        Column::IsEarly => ("is_early", CountedKey, format!("calls BETWEEN 1 AND {EARLY_CALLS}")),
-        Column::Healthy => same("healthy", CountedKey),
-        Column::Abrupt => same("abrupt", CountedKey),
-        Column::LastBand => same("last_band", CountedKey),
-        Column::LastTool => same("last_tool", SessionKey),
-        Column::HostProcess => ("host_process", SessionKey, HOST_PROCESS.into()),
-        Column::Problem => (
-            "problem",
-            SessionKey,
-            r"regexp_extract(line, '^[^\t]*\t[^\t]*\t[^\t]*')".into(),
-        ),
-        Column::ProblemConfidence => ("problem_confidence", SessionKey, "split_part(line, chr(9), 4)".into()),
-        Column::ProblemTool => (
-            "problem_tool",
-            SessionKey,
-            "nullif(split_part(line, chr(9), 5), '')".into(),
-        ),
-        Column::AgeS => {
+        GroupKey => (CountedKey, group_key(all)),
+        Calls | Healthy | Abrupt | LastBand => (CountedKey, same()),
+        IsEarly => (CountedKey, format!("calls BETWEEN 1 AND {EARLY_CALLS}")),
+        LastTool => (SessionKey, same()),
+        HostProcess => (SessionKey, HOST_PROCESS.into()),
+        Problem => (SessionKey, r"regexp_extract(line, '^[^\t]*\t[^\t]*\t[^\t]*')".into()),
+        ProblemConfidence => (SessionKey, "split_part(line, chr(9), 4)".into()),
+        ProblemTool => (SessionKey, "nullif(split_part(line, chr(9), 5), '')".into()),
+        AgeS => {
             let seconds = format!("greatest(({END} - started_at) / 1e6, 0.1)");
-            (
-                "age_s",
-                SessionKey,
-                format!("round({seconds}, 1 - floor(log10({seconds}))::INTEGER)"),
-            )
+            let digits = format!("1 - floor(log10({seconds}))::INTEGER");
+            (SessionKey, format!("round({seconds}, {digits})"))
         }
-        Column::EndedIn(period) => ("ended_in", SessionKey, format!("{END} // {}", period.0)),
-        Column::SeenSince(time) => ("is_marked", SessionKey, format!("last_seen_at >= {}", time.0)),
+        EndedIn(period) => (SessionKey, format!("{END} // {}", period.0)),
+        SeenSince(time) => (SessionKey, format!("last_seen_at >= {}", time.0)),
 
-        Column::TotalCalls => ("total_calls", Sum, "sum(calls * sessions)".into()),
-        Column::Errors => ("errors", Sum, "sum(errors)".into()),
-        Column::Span => ("span", Sum, "sum(span)".into()),
-        Column::Replies(band) => return (format!("replies_{band}"), Sum, format!("sum(replies_{band})")),
-        Column::Machines => ("machines", SessionTotal, "count(DISTINCT machine)".into()),
-        Column::FirstStartedAt => ("first_started_at", SessionTotal, "min(started_at)".into()),
-        Column::LastSeenAt => ("last_seen_at", SessionTotal, "max(last_seen_at)".into()),
-        Column::Refused => ("refused", SessionTotal, "sum(refused)".into()),
-        Column::Customers => ("customers", SessionTotal, "count(DISTINCT customer)".into()),
-        Column::SmallestReply => (
-            "smallest_reply",
-            SessionTotal,
-            "min(coalesce(fatal_frame, last_reply))".into(),
-        ),
-        Column::LargestReply => (
-            "largest_reply",
-            SessionTotal,
-            "max(coalesce(fatal_frame, last_reply))".into(),
-        ),
-        Column::FirstDecidedAt => ("first_decided_at", SessionTotal, "min(decided_at)".into()),
-        Column::LastDecidedAt => ("last_decided_at", SessionTotal, "max(decided_at)".into()),
-        Column::LastStartedAt => ("last_started_at", SessionTotal, "max(started_at)".into()),
-        Column::FirstEndedAt => ("first_ended_at", SessionTotal, format!("min({END})")),
-        Column::LastEndedAt => ("last_ended_at", SessionTotal, format!("max({END})")),
-        Column::LatestSession => ("latest_session", SessionTotal, format!("arg_max(id, ({END}, id))")),
-    };
-    (field.into(), role, sql)
+        TotalCalls => (Sum, "sum(calls * sessions)".into()),
+        Errors | Span | Replies(_) => (Sum, format!("sum({})", same())),
+        Machines => (SessionTotal, "count(DISTINCT machine)".into()),
+        Customers => (SessionTotal, "count(DISTINCT customer)".into()),
+        Refused => (SessionTotal, "sum(refused)".into()),
+        SmallestReply => (SessionTotal, "min(coalesce(fatal_frame, last_reply))".into()),
+        LargestReply => (SessionTotal, "max(coalesce(fatal_frame, last_reply))".into()),
+        FirstDecidedAt => (SessionTotal, "min(decided_at)".into()),
+        LastDecidedAt => (SessionTotal, "max(decided_at)".into()),
+        FirstStartedAt => (SessionTotal, "min(started_at)".into()),
+        LastStartedAt => (SessionTotal, "max(started_at)".into()),
+        LastSeenAt => (SessionTotal, "max(last_seen_at)".into()),
+        FirstEndedAt => (SessionTotal, format!("min({END})")),
+        LastEndedAt => (SessionTotal, format!("max({END})")),
+        LatestSession => (SessionTotal, format!("arg_max(id, ({END}, id))")),
+    }
 }
 
 fn group_key(columns: &[Column]) -> String {
@@ -113,7 +76,7 @@ fn group_key(columns: &[Column]) -> String {
         .iter()
         .filter(|column| **column != Column::GroupKey)
         .map(|column| describe(*column, &[]));
-    let keys = others.filter(|(_, role, _)| matches!(role, Role::CountedKey | Role::SessionKey));
+    let keys = others.filter(|(role, _)| matches!(role, Role::CountedKey | Role::SessionKey));
     format!(
         "hash(group_key{})",
         keys.map(|(.., sql)| format!(", {sql}")).collect::<String>()
@@ -122,7 +85,11 @@ fn group_key(columns: &[Column]) -> String {
 
 impl Lease {
     pub(super) fn count(&self, condition: &Condition, columns: &[Column]) -> Result<Vec<SessionGroup>> {
-        let mut wanted: Vec<_> = columns.iter().map(|column| describe(*column, columns)).collect();
+        let described = |column: &Column| {
+            let (role, sql) = describe(*column, columns);
+            (column.field(), role, sql)
+        };
+        let mut wanted: Vec<_> = columns.iter().map(described).collect();
         wanted.push(("sessions".into(), Role::Sum, "sum(sessions)".into()));
         let with = |role| wanted.iter().filter(|(_, own, _)| *own == role).count();
         let is_counted = condition.is_on_counts && with(Role::SessionKey) + with(Role::SessionTotal) == 0;
@@ -152,13 +119,7 @@ impl Lease {
                        FROM session_counts GROUP BY 1) USING (group_key)"
             );
         }
-        let place = |field: &String| {
-            SessionGroup::COLUMNS
-                .iter()
-                .position(|(name, _)| name == field)
-                .expect("it is a field")
-        };
-        let places: Vec<usize> = wanted.iter().map(|(field, ..)| place(field)).collect();
+        let places: Vec<usize> = columns.iter().map(|column| column.place()).chain([0]).collect();
         let typed = |((.., sql), place): (&(_, _, String), &usize)| {
             format!("({sql})::{}", sql_type(SessionGroup::COLUMNS[*place].1))
         };

@@ -1,50 +1,26 @@
 //! Finds stored verdicts, and the facts that they were made from.
 
 use coroner_lifecycle::{Facts, Time};
-use coroner_model::store::{DEFERRED, Entries, Entry, JudgeProgress, VerdictQueries, Windows};
+use coroner_model::store::{Entries, Entry, JudgeProgress, Runs, Transaction, VerdictQueries, Windows};
 use coroner_model::{Result, StoreError};
 use duckdb::params;
 
-use crate::condition::{Condition, FLEET_USE};
-use crate::lease::{IDS, Lease, id_list, select};
+use crate::condition::Condition;
+use crate::lease::{Lease, id_list, select};
 
 impl VerdictQueries for Lease {
     fn progress(&self) -> Result<JudgeProgress> {
         self.select("progress", [])?.pop().ok_or(StoreError::Unavailable)
     }
 
-    fn gaps(&self) -> Result<Vec<(Time, Time)>> {
-        let sql = "SELECT lag(alive_at) OVER (ORDER BY started_at) AS stopped_at, started_at FROM runs
-                   QUALIFY stopped_at < started_at ORDER BY started_at";
-        self.rows(sql, [], |row| Ok((Time(row.get(0)?), Time(row.get(1)?))))
+    fn judge_of(&self, _: &str) -> Result<(JudgeProgress, Runs)> {
+        Ok((self.progress()?, self.runs()?))
     }
 
     fn entries(&self, which: Entries) -> Result<Vec<Entry>> {
-        let earliest =
-            |test: String, most: usize| format!("verdicts WHERE {test} ORDER BY started_at, id LIMIT {most}");
-        let deferred = DEFERRED.0;
         match which {
             Entries::OfSession(id) => self.select("verdicts WHERE session = ?", [id.0]),
-            Entries::OfStreams(streams) => {
-                let Some(oldest) = streams.iter().map(|(_, first_batch)| *first_batch).min() else {
-                    return Ok(Vec::new());
-                };
-                let ids = id_list(streams.iter().map(|(stream, _)| *stream));
-                self.select(
-                    &format!("verdicts WHERE first_batch >= ? AND stream IN {IDS}"),
-                    params![oldest, ids],
-                )
-            }
             Entries::Within(windows) => self.within(windows),
-            Entries::DueForReview(now, most) => self.select(
-                &earliest(format!("review_at > {deferred} AND review_at <= {}", now.0), most),
-                [],
-            ),
-            Entries::Deferred(most) => self.select(&earliest(format!("review_at = {deferred}"), most), []),
-            Entries::Using(keys, most) => {
-                let test = format!("{FLEET_USE} IN {IDS} AND review_at IS DISTINCT FROM {deferred}");
-                self.select(&earliest(test, most), [id_list(keys.iter().copied())])
-            }
         }
     }
 

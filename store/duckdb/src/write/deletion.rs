@@ -15,6 +15,7 @@ impl Deletion for DuckDb {
                    WHERE session IN (SELECT session FROM verdicts WHERE customer = ?) AND (NOT shared OR id = stream)";
         self.lease()?.rows(sql, [customer.0], |row| Ok(Id(row.get(0)?)))
     }
+
     fn retention(&self) -> Result<(Option<SignedDuration>, Option<Time>)> {
         self.lease()?
             .row("SELECT keep, deleted_before FROM retention", [], |row| {
@@ -72,7 +73,8 @@ impl Deletion for DuckDb {
         *appended = Appended::default();
         self.lease()?.run(
             "DELETE FROM origins WHERE id NOT IN (SELECT DISTINCT origin FROM observations);
-             DELETE FROM machine_aliases WHERE machine NOT IN (SELECT machine FROM origins WHERE machine IS NOT NULL);
+             DELETE FROM machine_aliases WHERE machine NOT IN (SELECT machine FROM origins WHERE machine IS NOT NULL)
+                 AND NOT EXISTS (FROM publication);
              DELETE FROM clock_offsets WHERE batch <= (SELECT batch FROM progress)
                  AND sender NOT IN (SELECT stream FROM verdicts UNION ALL SELECT machine FROM origins WHERE machine IS NOT NULL)",
         )

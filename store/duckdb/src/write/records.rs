@@ -30,6 +30,7 @@ impl Records for DuckDb {
             .execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", values)
             .map(drop)
     }
+
     fn flushed_through(&self) -> Result<i64> {
         self.lease()?.value("SELECT batch FROM flushed", [])
     }
@@ -81,7 +82,8 @@ impl Records for DuckDb {
 
     fn names(&self, visit: &mut dyn FnMut(Names)) -> Result<()> {
         let sql = "SELECT DISTINCT service, version, NULL::VARCHAR FROM origins
-                   UNION ALL SELECT DISTINCT service, NULL, tool FROM call_counts";
+                   UNION ALL SELECT DISTINCT service, NULL, tool FROM call_counts
+                   UNION ALL SELECT DISTINCT service, NULL, last_tool FROM verdicts WHERE EXISTS (FROM publication)";
         self.snapshot()?.each_row(sql, [], |row| {
             visit(Names {
                 service: row[0].as_str().unwrap_or_default(),

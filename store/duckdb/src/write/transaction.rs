@@ -5,8 +5,10 @@ use std::ops::RangeInclusive;
 use coroner_lifecycle::{Id, Observation, SignedDuration, Time};
 use coroner_model::Result;
 use coroner_model::records::{Loader, Streams};
-use coroner_model::row::Row;
-use coroner_model::store::{DEFERRED, DeleteScope, Entry, FleetUse, Transaction, VerdictRow};
+use coroner_model::row::{Cell, Row};
+use coroner_model::store::{
+    DEFERRED, DeleteScope, Entry, FleetUse, Runs, ToJudge, Transaction, Unpublished, VerdictRow,
+};
 use duckdb::{params, params_from_iter};
 
 use crate::arrow::Columns;
@@ -22,7 +24,7 @@ const LOOK_BACKS: [SignedDuration; 4] = [
     SignedDuration(i64::MAX),
 ];
 
-fn among(batches: &RangeInclusive<i64>) -> String {
+pub(super) fn among(batches: &RangeInclusive<i64>) -> String {
     format!("batch BETWEEN {} AND {}", batches.start(), batches.end())
 }
 
@@ -31,6 +33,26 @@ impl Lease {
         let mut condition = Condition::on_scope(scope);
         condition.and("batch <= ?", Some(self.value::<i64>("SELECT batch FROM progress", [])?));
         Ok(condition)
+    }
+
+    /// Gives the `columns` of some origins, the first of them the id. Each comes with the first batch that refers to it.
+    pub(super) fn each_origin(
+        &self,
+        mut wanted: foldhash::HashMap<Id, i64>,
+        columns: &str,
+        mut visit: impl FnMut(&[Cell]),
+    ) -> Result<()> {
+        for look_back in LOOK_BACKS {
+            let Some(oldest) = wanted.values().min() else { break };
+            let sql = format!("SELECT {columns} FROM origins WHERE batch >= ? AND id IN {IDS}");
+            let params = params![oldest.saturating_sub(look_back.0), id_list(wanted.keys().copied())];
+            self.each_row(&sql, params, |row| {
+                if wanted.remove(&row[0].as_id().unwrap_or_default()).is_some() {
+                    visit(row);
+                }
+            })?;
+        }
+        Ok(())
     }
 }
 
@@ -44,23 +66,12 @@ impl Transaction for Lease {
         let streams = streams.map(|streams| id_list(streams.iter().copied()));
         let mut loader = Loader::default();
         let sql = format!("SELECT origin, min(batch) FROM {source} GROUP BY 1");
-        let mut wanted: Vec<(Id, i64)> = self.rows(&sql, params_from_iter(&streams), |row| {
+        let wanted = self.rows(&sql, params_from_iter(&streams), |row| {
             Ok((Id(row.get(0)?), row.get(1)?))
         })?;
-        for look_back in LOOK_BACKS {
-            let Some(oldest) = wanted.iter().map(|(_, batch)| *batch).min() else {
-                break;
-            };
-            let sql = format!("SELECT * EXCLUDE (batch) FROM origins WHERE batch >= ? AND id IN {IDS}");
-            let params = params![
-                oldest.saturating_sub(look_back.0),
-                id_list(wanted.iter().map(|(id, _)| *id))
-            ];
-            self.each_row(&sql, params, |row| {
-                loader.add_origin(row.try_into().expect("an origin's columns"))
-            })?;
-            wanted.retain(|(id, _)| !loader.has_origin(*id));
-        }
+        self.each_origin(wanted.into_iter().collect(), "* EXCLUDE (batch)", |row| {
+            loader.add_origin(row.try_into().expect("an origin's columns"))
+        })?;
         self.each_row(&format!("FROM {source}"), params_from_iter(&streams), |row| {
             loader.add_record(
                 row[0].as_int().unwrap_or_default(),
@@ -68,6 +79,33 @@ impl Transaction for Lease {
             );
         })?;
         Ok(loader.streams)
+    }
+
+    fn entries_to_judge(&self, which: ToJudge) -> Result<Vec<Entry>> {
+        let earliest =
+            |test: String, most: usize| format!("verdicts WHERE {test} ORDER BY started_at, id LIMIT {most}");
+        let deferred = DEFERRED.0;
+        match which {
+            ToJudge::OfStreams(streams) => {
+                let Some(oldest) = streams.iter().map(|(_, first_batch)| *first_batch).min() else {
+                    return Ok(Vec::new());
+                };
+                let ids = id_list(streams.iter().map(|(stream, _)| *stream));
+                self.select(
+                    &format!("verdicts WHERE first_batch >= ? AND stream IN {IDS}"),
+                    params![oldest, ids],
+                )
+            }
+            ToJudge::DueForReview(now, most) => self.select(
+                &earliest(format!("review_at > {deferred} AND review_at <= {}", now.0), most),
+                [],
+            ),
+            ToJudge::Deferred(most) => self.select(&earliest(format!("review_at = {deferred}"), most), []),
+            ToJudge::Using(keys, most) => {
+                let test = format!("{FLEET_USE} IN {IDS} AND review_at IS DISTINCT FROM {deferred}");
+                self.select(&earliest(test, most), [id_list(keys.iter().copied())])
+            }
+        }
     }
 
     fn count_observations(&self, batches: RangeInclusive<i64>) -> Result<u64> {
@@ -144,6 +182,9 @@ impl Transaction for Lease {
             rows.iter().for_each(|row| columns.push(&[row.cells().as_ref()]));
             self.append(&self.schema, "verdicts", columns)?;
             let entries: Vec<_> = rows.iter().map(VerdictRow::entry).collect();
+            self.mark(&Vec::from_iter(
+                entries.iter().chain(outdated).map(|entry| entry.stream),
+            ))?;
             Condition::exactly(&entries).map_or(Ok(()), |condition| session_counts::add(self, &condition, 1))
         })
     }
@@ -181,6 +222,12 @@ impl Transaction for Lease {
 
     fn roll_up(&self) -> Result<()> {
         rollups::advance(self)
+    }
+
+    fn runs(&self) -> Result<Runs> {
+        let sql = "SELECT started_at, alive_at FROM runs ORDER BY 1";
+        self.rows(sql, [], |row| Ok((Time(row.get(0)?), Time(row.get(1)?))))
+            .map(Runs)
     }
 
     fn begin_run(&self, now: Time) -> Result<()> {

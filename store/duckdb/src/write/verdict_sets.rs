@@ -70,7 +70,7 @@ impl Verdicts for DuckDb {
 }
 
 impl DuckDb {
-    fn sets(&self) -> Result<Vec<String>> {
+    pub(super) fn sets(&self) -> Result<Vec<String>> {
         let sql = "SELECT schema_name FROM duckdb_tables() WHERE database_name = current_database() AND table_name = 'progress'";
         self.lease_on(MAIN.into())?.rows(sql, [], |row| row.get(0))
     }

@@ -1,0 +1,113 @@
+//! Deletes from the history and from every collector's folder.
+
+use std::time::{Duration, Instant};
+
+use coroner_lifecycle::{Id, Text};
+use coroner_model::store::{Cluster, DeleteScope, Erased, OwedDeletion};
+use coroner_model::{Result, StoreError, lock};
+
+use super::{Publisher, Turn};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+impl Publisher {
+    fn batches(&self, scope: &DeleteScope) -> Result<Vec<i64>> {
+        match scope {
+            DeleteScope::Imports(imports) => self.pipeline.store.batches_of(imports),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    pub fn preview(&self, scope: &DeleteScope) -> Result<Erased> {
+        self.publish()?;
+        self.history.preview(scope, &self.batches(scope)?)
+    }
+
+    /// From its own services, and its own folder.
+    pub fn erase(&self, scope: &DeleteScope) -> Result<()> {
+        let mut turn = lock(&self.turn);
+        self.membership.renew()?;
+        self.erase_within(&mut turn, scope, &self.membership.own_services())
+    }
+
+    /// The history goes first, or what is left in the folder would fetch the rest back.
+    fn erase_within(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text]) -> Result<()> {
+        if self.history.erase(scope, &self.batches(scope)?, services)? {
+            self.history.roll_up(services)?;
+            turn.changed.extend(services.iter().cloned());
+            self.pipeline.backlog.owe_work();
+        }
+        self.pipeline.flush()?;
+        self.eraser.erase(&match scope {
+            DeleteScope::Customer(customer, _) => {
+                DeleteScope::Customer(*customer, self.pipeline.store.streams_of(*customer)?)
+            }
+            other => other.clone(),
+        })?;
+        Ok(())
+    }
+
+    fn carry_out(&self, turn: &mut Turn, deletion: &OwedDeletion, services: &[Text]) -> Result<()> {
+        self.erase_within(turn, &deletion.scope, services)?;
+        self.pipeline.remove_damaged_files(|_| true)?;
+        self.pipeline.compact()?;
+        self.history.settle(deletion)?;
+        self.membership.renew()
+    }
+
+    /// Before anything is published, which could bring the deleted back.
+    pub(super) fn delete_what_is_owed(&self, turn: &mut Turn) -> Result<()> {
+        let next = |cluster: &Cluster| {
+            cluster
+                .deletions
+                .iter()
+                .find(|owed| owed.collector == self.author.collector)
+                .cloned()
+        };
+        while let Some(deletion) = self.membership.with_cluster(next) {
+            self.carry_out(turn, &deletion, &self.membership.own_services())?;
+        }
+        Ok(())
+    }
+
+    /// It waits for the collectors that are running. The others erase their folders when they are next started.
+    pub fn delete(&self, scope: &DeleteScope) -> Result<()> {
+        let Self {
+            membership, pipeline, ..
+        } = self;
+        let me = self.author.collector;
+        let id = Id(getrandom::u64().expect("the system has a source of randomness"));
+        let owed_by = |collector| OwedDeletion {
+            id,
+            collector,
+            scope: scope.clone(),
+        };
+        let mut turn = lock(&self.turn);
+        membership.renew()?;
+        let mut collectors = membership.with_cluster(|cluster| Vec::from_iter(cluster.members.keys().copied()));
+        // Only the folder that an import went into knows of it.
+        collectors.retain(|other| *other != me && !matches!(scope, DeleteScope::Imports(_)));
+        self.history
+            .owe(&Vec::from_iter(collectors.into_iter().chain([me]).map(owed_by)))?;
+        let unattended = membership
+            .services(|holder, member| holder == me || !member.is_some_and(|member| membership.is_alive(member)));
+        self.carry_out(&mut turn, &owed_by(me), &unattended)?;
+        drop(turn);
+
+        let is_awaited = |cluster: &Cluster| {
+            let owing = cluster.deletions.iter().filter(|owed| owed.id == id);
+            owing
+                .filter_map(|owed| cluster.members.get(&owed.collector))
+                .any(|member| membership.is_alive(member))
+        };
+        let began = Instant::now();
+        while membership.with_cluster(is_awaited) {
+            if began.elapsed() > LONGEST_WAIT || pipeline.backlog.state().stopping {
+                let words = "Another collector has not finished deleting. It goes on, and its log says if it cannot.";
+                return Err(StoreError::Query(words.into()));
+            }
+            pipeline.backlog.pause(Duration::from_millis(100));
+        }
+        self.publish().map(drop)
+    }
+}

@@ -1,0 +1,132 @@
+//! Publishes the verdicts of marked streams, each made from all that the history has of it and around it.
+
+use std::collections::BTreeSet;
+
+use coroner_lifecycle::{Id, SignedDuration, Text, Time};
+use coroner_model::store::{Published, VerdictRow};
+use coroner_model::{Result, neighbourhood};
+use foldhash::{HashMap, HashSet};
+
+use super::{Publisher, Turn};
+
+const MOST_MARKS: usize = 20_000;
+/// Their observations are in memory together.
+const MOST_RECALLED: usize = 1000;
+/// A session that began this long after the horizon has all its neighbours in the folder.
+const MARGIN: SignedDuration = SignedDuration::days(1);
+
+impl Publisher {
+    /// Those with marks up to `through`. The `whole` ones have just been fetched back.
+    pub(super) fn publish_verdicts(&self, turn: &mut Turn, through: i64, mut whole: HashSet<Id>) -> Result<()> {
+        let mut surrounded = HashSet::default();
+        loop {
+            let transaction = self.pipeline.store.begin()?;
+            let streams = transaction.marked(through, MOST_MARKS)?;
+            if streams.is_empty() {
+                return Ok(());
+            }
+            let seen = transaction.last_mark()?;
+            let mut rows = transaction.verdict_rows(&streams)?;
+            drop(transaction);
+            let mut earlier = self.history.published(&streams)?;
+            let foreign = self.set_aside_foreign(&mut rows, &mut earlier)?;
+
+            let mut partial = self.partial(&rows, &earlier);
+            partial.retain(|stream| whole.insert(*stream));
+            if !partial.is_empty() {
+                self.recall(turn, &partial, &HashSet::default())?;
+                continue;
+            }
+            let is_exposed = |row: &&VerdictRow| {
+                row.started_at < turn.publication.horizon + MARGIN && !surrounded.contains(&row.stream)
+            };
+            let exposed: Vec<_> = rows.iter().filter(is_exposed).collect();
+            surrounded.extend(exposed.iter().map(|row| row.stream));
+            if self.recall_neighbours(turn, &exposed)? {
+                continue;
+            }
+
+            let by_id: HashMap<Id, &Published> = earlier.iter().map(|old| (old.id, old)).collect();
+            for row in &mut rows {
+                // So that history is neither alerted on nor forwarded again.
+                let is_no_news =
+                    |old: &&&Published| old.verdict_digest == row.verdict_digest || !old.is_judged_like(self.author);
+                row.decided_at = by_id
+                    .get(&row.id)
+                    .filter(is_no_news)
+                    .map_or(row.decided_at, |old| old.decided_at);
+            }
+            self.history.hand_over(&foreign)?;
+            self.history.replace_verdicts(&earlier, &rows, self.author)?;
+            let services = rows
+                .iter()
+                .map(|row| &row.service)
+                .chain(earlier.iter().map(|old| &old.service));
+            turn.changed.extend(services.cloned());
+            self.window.unmark(&streams, seen)?;
+        }
+    }
+
+    /// Takes out and gives the streams of the services that another collector judges.
+    fn set_aside_foreign(&self, rows: &mut Vec<VerdictRow>, earlier: &mut Vec<Published>) -> Result<Vec<(Text, Id)>> {
+        let own = rows.iter().map(|row| (row.service.clone(), row.stream));
+        let streams: BTreeSet<_> = own
+            .chain(earlier.iter().map(|old| (old.service.clone(), old.stream)))
+            .collect();
+        let mut foreign = Vec::new();
+        for of_service in Vec::from_iter(streams).chunk_by(|a, b| a.0 == b.0) {
+            let service = &of_service[0].0;
+            if !self.holds(service)? {
+                rows.retain(|row| row.service != *service);
+                earlier.retain(|old| old.service != *service);
+                foreign.extend_from_slice(of_service);
+            }
+        }
+        Ok(foreign)
+    }
+
+    /// The streams of which the history may have observations that the folder lacks.
+    fn partial(&self, rows: &[VerdictRow], earlier: &[Published]) -> Vec<Id> {
+        let mut held = HashMap::<Id, (i64, Time)>::default();
+        for row in rows {
+            let (_, last_seen_at) = held.entry(row.stream).or_insert((row.first_batch, row.last_seen_at));
+            *last_seen_at = row.last_seen_at.max(*last_seen_at);
+        }
+        let has_more = |old: &&Published| {
+            let lacks = |(first_batch, last_seen_at): &(i64, Time)| {
+                old.first_batch < *first_batch || old.last_seen_at > *last_seen_at
+            };
+            old.collector != self.author.collector || held.get(&old.stream).is_none_or(lacks)
+        };
+        earlier.iter().filter(has_more).map(|old| old.stream).collect()
+    }
+
+    /// Returns whether the folder lacked any.
+    fn recall_neighbours(&self, turn: &mut Turn, rows: &[&VerdictRow]) -> Result<bool> {
+        let extents = rows.iter().map(|row| row.entry().extent());
+        let around = neighbourhood::around(&*self.history.read(self.author.collector), &[], extents)?.rows;
+        let mut missing: HashSet<Id> = around.values().map(|neighbour| neighbour.entry.stream).collect();
+        let held = self
+            .pipeline
+            .store
+            .begin()?
+            .first_batches(&Vec::from_iter(missing.iter().copied()))?;
+        held.iter().for_each(|(stream, _)| _ = missing.remove(stream));
+        // The further ones are judged without their own neighbours, so what the history says of them stands.
+        let mut only_read = missing.clone();
+        for neighbour in around.values().filter(|neighbour| neighbour.steps <= 1) {
+            only_read.remove(&neighbour.entry.stream);
+        }
+        self.recall(turn, &Vec::from_iter(missing.iter().copied()), &only_read)?;
+        Ok(!missing.is_empty())
+    }
+
+    pub(super) fn recall(&self, turn: &mut Turn, streams: &[Id], only_read: &HashSet<Id>) -> Result<()> {
+        for some in streams.chunks(MOST_RECALLED) {
+            let rows = self.history.observations(some)?;
+            turn.recalled += rows.observations.len();
+            self.window.restore(rows, only_read)?;
+        }
+        Ok(())
+    }
+}

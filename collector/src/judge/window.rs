@@ -1,0 +1,104 @@
+//! Moves streams into and out of a folder that publishes, between the judge's passes.
+
+use std::sync::{Arc, Mutex};
+
+use coroner_lifecycle::fleet::ServiceProfile;
+use coroner_lifecycle::{Id, Text, Time};
+use coroner_model::store::{Publication, Runs, StoredRows, Transaction};
+use coroner_model::{Result, lock};
+use foldhash::HashSet;
+
+use super::attempt;
+use super::pass::JudgeState;
+use crate::pipeline::Pipeline;
+
+const MOST_EVICTED: usize = 50_000;
+
+#[derive(Clone)]
+pub struct Window {
+    pub(super) pipeline: Arc<Pipeline>,
+    pub(super) state: Arc<Mutex<JudgeState>>,
+}
+
+impl Window {
+    fn change<T>(&self, work: impl FnOnce(&mut JudgeState, &dyn Transaction) -> Result<T>) -> Result<T> {
+        attempt(&self.state, |state| {
+            let transaction = self.pipeline.store.begin()?;
+            let outcome = work(state, &*transaction)?;
+            transaction.commit().map(|()| outcome)
+        })
+    }
+
+    /// Gives the mark.
+    pub fn mark(&self, streams: &[Id]) -> Result<i64> {
+        self.change(|_, transaction| transaction.mark(streams).and_then(|()| transaction.last_mark()))
+    }
+
+    pub fn mark_all(&self) -> Result<()> {
+        self.change(|_, transaction| transaction.mark_all())
+    }
+
+    pub fn unmark(&self, streams: &[Id], through: i64) -> Result<()> {
+        self.change(|_, transaction| transaction.unmark(streams, through))
+    }
+
+    pub fn add_earlier_runs(&self, runs: &Runs) -> Result<()> {
+        self.change(|state, transaction| {
+            transaction.add_earlier_runs(runs)?;
+            state.gaps = transaction.runs()?.gaps();
+            Ok(())
+        })
+    }
+
+    /// It returns once the verdicts that used another profile have been judged again.
+    pub fn adopt(&self, service: &Text, profile: ServiceProfile) -> Result<()> {
+        lock(&self.state).adopt(service, profile);
+        let step = |state: &mut JudgeState| {
+            state.conclude(self.pipeline.store.begin()?, true, self.pipeline.clock.now())?;
+            Ok(state.has_learned(service))
+        };
+        while !attempt(&self.state, step)? && !self.pipeline.backlog.state().stopping {}
+        self.pipeline.backlog.owe_work();
+        Ok(())
+    }
+
+    /// Judges their streams afresh. Those that are `only_read` and new to the folder get no mark.
+    pub fn restore(&self, mut rows: StoredRows, only_read: &HashSet<Id>) -> Result<()> {
+        let streams: HashSet<Id> = rows.observations.iter().map(|row| row.stream).collect();
+        attempt(&self.state, |state| {
+            let transaction = self.pipeline.store.begin()?;
+            let judged = transaction.progress()?.batch;
+            // Another collector may have received them later than this one last received anything.
+            rows.observations
+                .iter_mut()
+                .for_each(|row| row.batch = row.batch.min(judged));
+            transaction.restore(&rows)?;
+            let streams = Vec::from_iter(streams);
+            let seeds = state.stored(&*transaction, &streams)?;
+            let known: HashSet<Id> = seeds.iter().map(|entry| entry.stream).collect();
+            let is_unmarked = |stream: &Id| only_read.contains(stream) && !known.contains(stream);
+            let unmarked = Vec::from_iter(streams.iter().copied().filter(is_unmarked));
+            let now = self.pipeline.clock.now();
+            state.judge_afresh(&*transaction, streams, seeds, now)?;
+            transaction.unmark(&unmarked, i64::MAX)?;
+            state.conclude(transaction, false, now)
+        })?;
+        self.pipeline.backlog.owe_work();
+        Ok(())
+    }
+
+    /// Some of what can go. Gives how many observations that was, or None if there is nothing.
+    pub fn evict(&self, before: Time, publication: &mut Publication) -> Result<Option<u64>> {
+        self.change(|state, transaction| {
+            let streams = transaction.evictable(before, MOST_EVICTED)?;
+            if streams.is_empty() {
+                return Ok(None);
+            }
+            let (records, last_seen_at) = transaction.evict(&streams)?;
+            state.drop_aggregators(&streams);
+            publication.horizon = publication.horizon.max(last_seen_at);
+            self.pipeline.store.set_publication(publication)?;
+            Ok(Some(records))
+        })
+    }
+}
