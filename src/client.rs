@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use coroner_collector::Collector;
 use coroner_dashboard::{Access, Site};
@@ -246,11 +246,12 @@ impl Client {
             if status["pending"] == 0 || status["last_export_at"].as_str() > Some(&began) {
                 return Ok(());
             }
-            ensure!(
-                status["fault"].is_null(),
-                "the verdicts are not up to date. {}",
-                status["fault"].as_str().unwrap_or_default()
-            );
+            let cannot_publish = status["clickhouse_errors"][0]
+                .as_str()
+                .filter(|_| status["lag_s"].as_f64() > Some(30.0));
+            if let Some(cause) = status["fault"].as_str().or(cannot_publish) {
+                bail!("the verdicts are not up to date. {cause}");
+            }
             std::thread::sleep(Duration::from_millis(50));
         }
     }

@@ -12,6 +12,7 @@ use prost::Message;
 use tokio_rustls::rustls;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+use crate::clickhouse::ClickHouse;
 use crate::harness::{Coroner, Reply, command};
 use crate::load::{Session, Step, now};
 use crate::send::Protocol::Protobuf;
@@ -68,7 +69,7 @@ fn upload(index: u64, users: u64) -> ExportTraceServiceRequest {
     export([records].into_iter())
 }
 
-fn with_tls(folder: Arc<tempfile::TempDir>) -> (Coroner, ureq::Agent) {
+fn with_tls(folder: Arc<tempfile::TempDir>, variables: &[(&str, &str)]) -> (Coroner, ureq::Agent) {
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out certificate.pem -subj /CN=bench \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
     let made = Command::new("openssl")
@@ -98,14 +99,19 @@ fn with_tls(folder: Arc<tempfile::TempDir>) -> (Coroner, ureq::Agent) {
         ("CORONER_TLS__KEY", "key.pem"),
     ];
     let mut serve = command("serve");
-    serve.args(["--data", "data"]).current_dir(folder.path()).envs(settings);
+    serve
+        .args(["--data", "data"])
+        .current_dir(folder.path())
+        .envs(settings)
+        .envs(variables.iter().copied());
     (Coroner::run(&mut serve, folder), agent.build().into())
 }
 
-fn live(users: u64) {
-    let plain = Coroner::start();
+fn live(users: u64, clickhouse: Option<ClickHouse>) {
+    let variables = Vec::from_iter(clickhouse.iter().flat_map(ClickHouse::settings));
+    let plain = Coroner::start_with_env(&variables);
     start_witnesses(&plain, users);
-    let (coroner, agent) = with_tls(plain.stop(Signal::SIGTERM));
+    let (coroner, agent) = with_tls(plain.stop(Signal::SIGTERM), &variables);
     let post = |request: ExportTraceServiceRequest| {
         let post = agent
             .post(format!("{}/v1/traces", coroner.http))
@@ -121,6 +127,7 @@ fn live(users: u64) {
     };
     let rate = (users * UPLOADS) as f64 / 86_400.0;
     let cpu_before = cpu_seconds(coroner.pid());
+    let clickhouse_before = clickhouse.as_ref().map(|server| cpu_seconds(server.pid()));
     let began = Instant::now();
     let taken = AtomicU64::new(0);
     let mut waits = Vec::new();
@@ -167,6 +174,13 @@ fn live(users: u64) {
         waits[waits.len() / 2],
         waits[waits.len() - 1],
     );
+    if let Some((server, before)) = clickhouse.as_ref().zip(clickhouse_before) {
+        let cores = (cpu_seconds(server.pid()) - before) / seconds;
+        println!(
+            "\nClickHouse took {cores:.2} cores, and {:.0} MB.",
+            megabytes(server.pid(), "VmHWM")
+        );
+    }
 }
 
 /// The heartbeats come a few thousand witnesses at a time, to save the day.
@@ -195,13 +209,20 @@ fn idle_day() {
     );
 }
 
-pub fn run() {
+fn table(sizes: &str, clickhouse: fn() -> Option<ClickHouse>) {
     println!(
         "| Daily users | Uploads a second, due | Sent | Cores | Peak MB | Verdict, median s | Slowest |\n|--:|--:|--:|--:|--:|--:|--:|"
     );
-    let sizes = std::env::var("USERS").unwrap_or("200000 400000".into());
-    sizes
-        .split(' ')
-        .for_each(|users| live(users.parse().expect("USERS are numbers")));
+    for users in std::env::var("USERS").unwrap_or(sizes.into()).split(' ') {
+        live(users.parse().expect("USERS are numbers"), clickhouse());
+    }
+}
+
+pub fn run() {
+    table("200000 400000", || None);
     idle_day();
+}
+
+pub fn on_clickhouse() {
+    table("100000", || Some(ClickHouse::own()));
 }

@@ -3,13 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
-
+use crate::clickhouse::ClickHouse;
 use crate::harness::Coroner;
 use crate::send::Protocol::Protobuf;
 use crate::sides::Side;
 use crate::usage::{bytes_under, megabytes};
-use crate::{ingest, load};
+use crate::{history, ingest, load};
 
 const PAGES: &str =
     "/ /early-deaths /respawns /stalls /hosts /releases /sessions /sessions/SESSION /problems/PROBLEM /setup";
@@ -33,20 +32,7 @@ fn time(coroner: &Coroner, path: &str) -> f64 {
 }
 
 pub fn run(calls: u64) {
-    let sessions = calls / 20;
-    let until = load::now() - 7200.0;
-    let coroner = Coroner::start();
-    let began = Instant::now();
-    Protobuf.send(&coroner.http, 2, |index| {
-        (index < sessions / 25).then(|| Protobuf.encode(&load::history(index, sessions, until)))
-    });
-    coroner.wait_until_stored(0, calls);
-    println!(
-        "Loaded {calls} calls in {sessions} sessions in {:.0?}, at a peak of {:.0} MB.",
-        began.elapsed(),
-        megabytes(coroner.pid(), "VmHWM")
-    );
-    let folder = coroner.stop(Signal::SIGTERM);
+    let folder = history::folder(calls);
     let began = Instant::now();
     let coroner = Coroner::start_in(folder, &[]);
     coroner.wait_until_stored(0, calls);
@@ -55,7 +41,38 @@ pub fn run(calls: u64) {
         bytes_under(coroner.folder.path()) as f64 / calls as f64,
         began.elapsed()
     );
+    measure(&coroner, calls, Coroner::start);
+}
 
+/// The same history, moved in.
+pub fn on_clickhouse(calls: u64) {
+    let folder = history::folder(calls);
+    let clickhouse = ClickHouse::own();
+    let began = Instant::now();
+    let coroner = clickhouse.collector_in(folder, &[]);
+    // Until the end, a look at the status would be much of ClickHouse's work.
+    while coroner.fetch("/api/v1/status?service=none").json()["pending"] != 0 {
+        std::thread::sleep(Duration::from_secs(2));
+    }
+    coroner.wait_until_stored(0, calls);
+    let stored = clickhouse.rows("SELECT sum(bytes_on_disk) FROM system.parts WHERE active");
+    println!(
+        "Moved in {calls} calls in {:.0?}, at peaks of {:.0} MB and {:.0} MB for ClickHouse. {:.1} bytes a call there.",
+        began.elapsed(),
+        megabytes(coroner.pid(), "VmHWM"),
+        megabytes(clickhouse.pid(), "VmHWM"),
+        stored[0][0].as_f64().expect("a size") / calls as f64,
+    );
+    while clickhouse.rows("SELECT count() FROM system.merges")[0][0] != 0 {
+        std::thread::sleep(Duration::from_secs(2));
+    }
+    let other = ClickHouse::own();
+    measure(&coroner, calls, || other.collector(&[]));
+    println!("\nClickHouse's peak: {:.0} MB.", megabytes(clickhouse.pid(), "VmHWM"));
+}
+
+fn measure(coroner: &Coroner, calls: u64, empty: impl FnOnce() -> Coroner) {
+    let sessions = calls / 20;
     let id = |route| coroner.items(route)[0]["id"].as_str().expect("an id").to_owned();
     let session = id("sessions?death=true");
     let problem = id("problems?since=1d");
@@ -66,15 +83,15 @@ pub fn run(calls: u64) {
         .collect();
     let time_all = |query: &str| {
         let path = |name: &String| name.replace("SESSION", &session).replace("PROBLEM", &problem) + query;
-        names.iter().map(|name| time(&coroner, &path(name))).collect::<Vec<_>>()
+        names.iter().map(|name| time(coroner, &path(name))).collect::<Vec<_>>()
     };
     let at_rest = time_all("");
     let of_a_week = time_all("?since=7d");
 
     let prepared = ingest::batches().prepare(sessions);
-    let empty = Coroner::start();
+    let empty = empty();
     let [on_empty, on_history] =
-        [(&empty, 0), (&coroner, calls)].map(|(side, before)| ingest::batches().run(side, &prepared, before)[0]);
+        [(&empty, 0), (coroner, calls)].map(|(side, before)| ingest::batches().run(side, &prepared, before)[0]);
     println!("Batches: {on_history:.0} spans a second, against {on_empty:.0} on an empty database.");
     drop(empty);
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::harness::{Coroner, Reply, agent, eventually};
 use crate::usage::bytes_under;
 
-const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/.venv/bin/python");
+pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/.venv/bin/python");
 const CLICKHOUSE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/clickhouse_http.py");
 const BETWEEN_POLLS: Duration = Duration::from_millis(40);
 

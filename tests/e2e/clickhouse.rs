@@ -469,7 +469,7 @@ fn a_released_folder_moves_in_whole_and_is_sent_again_if_clickhouse_loses_it() {
 
 #[test]
 fn credentials_and_tls_come_from_the_configuration_and_a_fault_in_them_is_named() {
-    let clickhouse = ClickHouse::guarded();
+    let clickhouse = ClickHouse::guarded(make_certificate);
     let ca = clickhouse.folder.path().join("certificate.pem");
     let trusted = ("CORONER_CLICKHOUSE__CA", ca.to_str().unwrap());
     let user = ("CORONER_CLICKHOUSE__USER", "coroner");

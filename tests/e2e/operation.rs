@@ -247,8 +247,13 @@ fn the_sample_configuration_is_valid_with_and_without_its_examples() {
         .replace("privkey", "key");
     for text in [sample, &examples] {
         std::fs::write(folder.path().join("coroner.toml"), text).unwrap();
-        let secrets =
-            ["SMTP_PASSWORD", "SLACK_WEBHOOK_URL", "WEBHOOK_SECRET"].map(|name| (name, "https://example.org/"));
+        let secrets = [
+            "CLICKHOUSE_PASSWORD",
+            "SMTP_PASSWORD",
+            "SLACK_WEBHOOK_URL",
+            "WEBHOOK_SECRET",
+        ]
+        .map(|name| (name, "https://example.org/"));
         succeeds(
             cli("check")
                 .current_dir(folder.path())

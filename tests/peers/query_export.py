@@ -1,4 +1,4 @@
-"""Runs each SQL block of a Markdown page in chDB, and prints the results: clickhouse.py PAGE FOLDER"""
+"""Runs each SQL block of a Markdown page in chDB, and prints the results: query_export.py PAGE FOLDER"""
 
 import json
 import os

@@ -29,6 +29,8 @@ use crate::pipeline::{Pipeline, Rebuild, StorageFault};
 const LONGEST_REST: Duration = Duration::from_millis(300);
 /// Judging a session takes about 10 KB, so no more streams or stored rows than this start one round of it.
 const MOST_AT_ONCE: usize = 8000;
+/// So many records wait after a pass only when they come about as fast as they can be judged.
+const FLOOD: u64 = 30_000;
 const RETRY: Duration = Duration::from_secs(1);
 /// How often a running collector records that it is alive. After a kill, a gap starts this much too early at most.
 const PULSE: SignedDuration = SignedDuration::secs(5);
@@ -111,7 +113,7 @@ fn round(pipeline: &Pipeline, state: &Mutex<JudgeState>) -> Result<()> {
         _ => {}
     }
     backlog.judged(passed.through, passed.records, !passed.is_conclusive);
-    pipeline.store.tidy()?;
+    pipeline.store.tidy(backlog.unjudged() > FLOOD)?;
     if backlog.pending() > 0 && backlog.state().unjudged < MOST_AT_ONCE as u64 {
         backlog.gather((2 * began.elapsed()).min(LONGEST_REST));
     }

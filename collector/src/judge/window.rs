@@ -1,6 +1,7 @@
 //! Moves streams into and out of a folder that publishes, between the judge's passes.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use coroner_lifecycle::fleet::ServiceProfile;
 use coroner_lifecycle::{Id, Text, Time};
@@ -57,8 +58,13 @@ impl Window {
             state.conclude(self.pipeline.store.begin()?, true, self.pipeline.clock.now())?;
             Ok(state.has_learned(service))
         };
-        while !attempt(&self.state, step)? && !self.pipeline.backlog.state().stopping {}
-        self.pipeline.backlog.owe_work();
+        let backlog = &self.pipeline.backlog;
+        while !attempt(&self.state, step)? && !backlog.state().stopping {
+            // What it has deferred is for the judge's own passes.
+            backlog.owe_work();
+            backlog.pause(Duration::from_millis(5));
+        }
+        backlog.owe_work();
         Ok(())
     }
 

@@ -157,7 +157,8 @@ impl Machines {
         let dead = self.reach(|group| Some((place(group)?.0, group.died())));
         let doubtful = self.reach(|group| Some((place(group)?.0, group.died() || group.is_unexplained())));
         let rates = |(name, number): (C, usize)| {
-            let free = |of: fn(&Reach) -> _| DeathFree::of(of(&dead[&name]), of(&doubtful[&name]));
+            let [dead, doubtful] = [&dead, &doubtful].map(|classes| classes.get(&name).copied().unwrap_or_default());
+            let free = |of: fn(&Reach) -> _| DeathFree::of(of(&dead), of(&doubtful));
             let sessions_free = free(|reach| reach.sessions);
             let machines_free = free(|reach| reach.machines);
             (

@@ -215,7 +215,7 @@ impl Snapshot {
                 .and(others.get(others.len().saturating_sub(1) / 2))?;
             Some(UsualReply {
                 median_bytes: median.last_reply,
-                as_large: Rate::new(as_large - own, total - own),
+                as_large: Rate::new(as_large, total) - Rate::new(own, own),
             })
         };
         Ok(items.iter().zip(as_large).map(usual).collect())

@@ -118,18 +118,19 @@ impl Snapshot {
     }
 
     pub fn endings_over_time(&self, filter: &Filter) -> Result<EndingsOverTime> {
+        let rated = SessionSearch {
+            open: Some(false),
+            only_rated: true,
+            ..SessionSearch::default()
+        };
+        // First, so that what ends meanwhile is not taken for an ending outside the span.
+        let all = self.reader.count_sessions(filter, &rated, &[])?;
         let (first, last) = self.span(filter)?.unwrap_or((Time(1), Time(0)));
         let widths = BUCKET_MINUTES.map(SignedDuration::minutes);
         let width = widths
             .into_iter()
             .find(|width| *width * MOST_BUCKETS > last - first)
             .unwrap_or(widths[10]);
-        let rated = SessionSearch {
-            open: Some(false),
-            only_rated: true,
-            ..SessionSearch::default()
-        };
-        let all = self.reader.count_sessions(filter, &rated, &[])?;
         let within = SessionSearch {
             ended_from: Some(first),
             ended_to: Some(last + SignedDuration(1)),
@@ -152,7 +153,7 @@ impl Snapshot {
                 .filter(|_| first <= last)
                 .map(bucket)
                 .collect(),
-            outside: sessions_where(&all, |_| true) - sessions_where(&groups, |_| true),
+            outside: sessions_where(&all, |_| true).saturating_sub(sessions_where(&groups, |_| true)),
         })
     }
 }

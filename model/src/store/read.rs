@@ -12,7 +12,7 @@ use crate::outbox::{Message, Posted};
 use crate::row::Row;
 use crate::{Filter, Result, SessionSearch};
 
-/// All answers come from one moment.
+/// A collector's own store gives all answers from one moment. A history does not, so one may disagree a little with the next.
 pub trait Reader: SessionQueries + CallQueries + super::ProcessQueries + VerdictQueries + MessageQueries {}
 
 pub trait MessageQueries {

@@ -116,8 +116,8 @@ pub trait Files {
     /// In bytes: on disk, and without the free space inside its files.
     fn size(&self) -> u64;
     fn used(&self) -> u64;
-    /// Does what is due after some writes.
-    fn tidy(&self) -> Result<()>;
+    /// Does what is due after some writes. While it `is_flooded`, it leaves a core to the receiver.
+    fn tidy(&self, is_flooded: bool) -> Result<()>;
     /// Frees some deleted rows, and needs little room to do so.
     fn vacuum_step(&self) -> Result<()>;
     /// Whether enough deleted rows still take up room to be worth waiting for.

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -32,6 +32,7 @@ pub struct DuckDb {
     pub(crate) cap: Option<u64>,
     /// At the last checkpoint.
     pub(crate) used_in_file: AtomicU64,
+    pub(crate) is_flooded: AtomicBool,
     /// Whoever holds this is making one.
     pub(crate) has_checkpointed: Mutex<bool>,
     pub(crate) schemas: Mutex<Schemas>,
@@ -72,6 +73,7 @@ impl DuckDb {
             folder,
             cap,
             used_in_file: AtomicU64::default(),
+            is_flooded: AtomicBool::default(),
             has_checkpointed: Mutex::default(),
             schemas: Mutex::new(Schemas {
                 written: MAIN.into(),

@@ -71,7 +71,7 @@ pub fn open(folder: &Path, mode: AccessMode, cap: Option<u64>, scratch: &[PathBu
     connection
         .execute_batch(&format!(
             "SET checkpoint_threshold = '1000TB'; SET temp_directory = {}; SET max_temp_directory_size = '{}B';
-         SET allowed_directories = [{}, {}]; SET max_vacuum_tasks = 0; SET allowed_configs = ['max_vacuum_tasks'];
+         SET allowed_directories = [{}, {}]; SET max_vacuum_tasks = 0; SET allowed_configs = ['max_vacuum_tasks', 'threads'];
          SET enable_external_access = false; SET lock_configuration = true",
             literal(&folder.join(format!("{DATABASE_FILE}.tmp"))),
             within(cap, LARGEST_SPILL),

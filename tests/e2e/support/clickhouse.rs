@@ -1,13 +1,15 @@
 //! A database of its own in ClickHouse: in chDB, or on the server at `TEST_CLICKHOUSE_URL`.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Coroner, PYTHON, Reply, agent, make_certificate, peer};
+use super::{Coroner, PYTHON, Reply, agent};
+
+const SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/clickhouse_server.py");
 
 pub const PASSWORD: &str = "clickhouse-secret";
 
@@ -42,7 +44,7 @@ impl ClickHouse {
     }
 
     /// With TLS and a password.
-    pub fn guarded() -> Self {
+    pub fn guarded(make_certificate: fn(&std::path::Path)) -> Self {
         let mut own = Self::at(":0".into(), true);
         make_certificate(own.folder.path());
         own.start();
@@ -51,12 +53,9 @@ impl ClickHouse {
 
     /// On the port that it had.
     pub fn start(&mut self) {
-        let mut command = peer(PYTHON);
+        let mut command = Command::new(PYTHON);
         let port = self.url.rsplit(':').next().unwrap();
-        command
-            .arg("clickhouse_server.py")
-            .arg(self.folder.path().join("data"))
-            .arg(port);
+        command.arg(SERVER).arg(self.folder.path().join("data")).arg(port);
         if self.is_guarded {
             command.args(["certificate.pem", "key.pem"].map(|name| self.folder.path().join(name)));
             command.env("PASSWORD", PASSWORD);
@@ -73,6 +72,7 @@ impl ClickHouse {
         chdb.wait().unwrap();
     }
 
+    #[allow(dead_code, reason = "the benchmarks use it")]
     pub fn pid(&self) -> u32 {
         self.chdb.as_ref().unwrap().id()
     }

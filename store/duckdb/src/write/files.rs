@@ -34,7 +34,13 @@ impl Files for DuckDb {
         self.used_in_file.load(Relaxed) + self.length(LOG_FILE)
     }
 
-    fn tidy(&self) -> Result<()> {
+    fn tidy(&self, is_flooded: bool) -> Result<()> {
+        // A query's caller spins while DuckDB's own threads work, which wastes a fifth of the time when no core is free.
+        if self.is_flooded.swap(is_flooded, Relaxed) != is_flooded {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let threads = (cores - usize::from(is_flooded)).max(1);
+            self.lease()?.run(&format!("SET threads = {threads}"))?;
+        }
         self.checkpoint_if_due()
     }
 
