@@ -6,3 +6,10 @@ pub const RANK: &str = "coroner-rank";
 pub const SHARE: &str = "coroner-share";
 /// On a reply: the seconds that may pass between two heartbeats while nothing changes.
 pub const HEARTBEAT: &str = "coroner-heartbeat";
+
+/// What a reply asks of a witness.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub heartbeat: std::time::Duration,
+    pub share: f64,
+}

@@ -237,7 +237,7 @@ fn a_released_write_ahead_log_is_flushed_whole_and_only_once() {
 
 #[test]
 fn a_database_of_each_released_schema_opens_whole() {
-    [1, 2, 4, 5]
+    [1, 2, 4, 5, 6]
         .into_iter()
         .for_each(|version| assert_whole(&serve_for_good(folder_of_schema(version))));
     let problems = serve_for_good(folder_of_schema(5)).items("problems?state=resolved");
@@ -245,6 +245,25 @@ fn a_database_of_each_released_schema_opens_whole() {
         [&problems[0]["resolved_in"], &problems[0]["note"]],
         ["2.0.0", "Pinned the runtime"]
     );
+}
+
+#[test]
+fn a_clickhouse_database_of_each_released_schema_opens_whole() {
+    let clickhouse = ClickHouse::any();
+    clickhouse.create_database();
+    let migration = include_str!("../../migrations/clickhouse/0001_initial.sql");
+    let migration = migration.replace("{cluster}", "").replace("{replicated}", "");
+    migration
+        .split_terminator(";\n")
+        .for_each(|statement| _ = clickhouse.run(statement));
+    for file in std::fs::read_dir(fixture("databases/clickhouse-1")).unwrap() {
+        let path = file.unwrap().path();
+        let rows = zstd::decode_all(std::fs::File::open(&path).unwrap()).unwrap();
+        clickhouse.insert(path.file_prefix().unwrap().to_str().unwrap(), &rows);
+    }
+    let coroner = clickhouse.collector(&[]);
+    assert_eq!(coroner.items("problems?state=resolved")[0]["resolved_in"], "2.0.0");
+    assert_whole(&coroner);
 }
 
 fn assert_whole(coroner: &Coroner) {

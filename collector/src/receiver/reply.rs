@@ -10,7 +10,7 @@ pub struct Accepted {
     pub signal: Signal,
     pub rejected: u64,
     pub reasons: String,
-    pub pace: Option<super::witnesses::Pace>,
+    pub pace: Option<coroner_lifecycle::pacing::Pace>,
 }
 
 /// The three signals' responses have one shape.

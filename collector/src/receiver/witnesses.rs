@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use coroner_lifecycle::SignedDuration;
+use coroner_lifecycle::pacing::Pace;
 use serde::Deserialize;
 
 /// With three missed ones, a machine that vanishes is noticed within 20 minutes.
@@ -27,12 +28,6 @@ impl Default for Witnesses {
             shares: BTreeMap::new(),
         }
     }
-}
-
-#[derive(Clone, Copy)]
-pub struct Pace {
-    pub heartbeat: Duration,
-    pub share: f64,
 }
 
 impl Witnesses {

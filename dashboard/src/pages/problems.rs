@@ -56,7 +56,7 @@ pub fn page(view: &View) -> Result<Markup, HttpError> {
         (list(view, &problems[..problems.len().min(MOST_SHOWN)], false))
         (left_out(problems.len(), MOST_SHOWN, "problem"))
         (method("A problem is the deaths or findings of one service that share a code and a signature. Regressions come first, then those found in the last day, \
-                 and otherwise those that hurt the most machines. Those of low confidence come last. The bars cover the same time for all, and at most 28 days."))
+                 and otherwise those that hurt the most machines or remote customers. Those of low confidence come last. The bars cover the same time for all, and at most 28 days."))
     })
 }
 

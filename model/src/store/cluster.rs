@@ -6,7 +6,7 @@ use coroner_lifecycle::{Id, SignedDuration, Text};
 use serde::{Deserialize, Serialize};
 
 use super::read::Runs;
-use super::rows::JudgeProgress;
+use super::verdicts::JudgeProgress;
 use super::write::DeleteScope;
 
 /// Something that only one collector may do.

@@ -6,6 +6,7 @@ mod processes;
 mod publishing;
 mod read;
 mod rows;
+mod verdicts;
 mod write;
 
 pub use cluster::*;
@@ -14,4 +15,5 @@ pub use processes::*;
 pub use publishing::*;
 pub use read::*;
 pub use rows::*;
+pub use verdicts::*;
 pub use write::*;

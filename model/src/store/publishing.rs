@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use coroner_lifecycle::{Id, Text, Time};
 
 use super::read::Runs;
-use super::rows::{Decision, VerdictRow};
+use super::rows::Decision;
+use super::verdicts::VerdictRow;
 use crate::Result;
 use crate::outbox::{Delivery, Message, Progress};
 use crate::row::row;

@@ -8,6 +8,7 @@ use coroner_lifecycle::{Bytes, Facts, Id, SignedDuration, Text, Time};
 use serde::{Deserialize, Serialize};
 
 use super::rows::*;
+use super::verdicts::{Entry, JudgeProgress};
 use crate::outbox::{Message, Posted};
 use crate::row::Row;
 use crate::{Filter, Result, SessionSearch};

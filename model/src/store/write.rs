@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::publishing::{Publishing, Unpublished};
 use super::read::{Reader, Runs};
-use super::rows::{Entry, FleetUse, SqlResult, VerdictRow, View};
+use super::rows::{SqlResult, View};
+use super::verdicts::{Entry, FleetUse, VerdictRow};
 use crate::outbox::Outbox;
 use crate::records::{ClockOffset, StoredRow, Streams};
 use crate::{Filter, Result, StoreError};

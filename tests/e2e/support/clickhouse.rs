@@ -83,6 +83,21 @@ impl ClickHouse {
         reply.text()
     }
 
+    pub fn create_database(&self) {
+        let sql = format!("CREATE DATABASE {}", self.database);
+        assert_eq!(Reply::of(agent().post(&self.url).send(sql)).status, 200);
+    }
+
+    pub fn insert(&self, table: &str, native: &[u8]) {
+        let request = agent().post(&self.url).query("database", &self.database);
+        let reply = Reply::of(
+            request
+                .query("query", format!("INSERT INTO {table} FORMAT Native"))
+                .send(native),
+        );
+        assert_eq!(reply.status, 200, "{}", reply.text());
+    }
+
     pub fn rows(&self, sql: &str) -> Value {
         let sql = format!("{sql} SETTINGS output_format_json_quote_64bit_integers = 0 FORMAT JSONCompact");
         serde_json::from_str::<Value>(&self.run(&sql)).unwrap()["data"].take()

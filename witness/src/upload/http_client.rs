@@ -6,12 +6,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use coroner_lifecycle::pacing::Pace;
 use http::header::{AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, DATE};
 use http::{HeaderMap, HeaderValue};
 use opentelemetry_http::{HttpClient, HttpError};
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 
-use super::reply::{self, Pace, UploadError};
+use super::reply::{self, UploadError};
 use crate::locked;
 use crate::options::{Options, variable};
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use coroner_lifecycle::pacing;
+use coroner_lifecycle::pacing::{self, Pace};
 use http::header::{CONTENT_TYPE, DATE, RETRY_AFTER};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
@@ -31,13 +31,6 @@ impl UploadError {
         let (Self::Transient { cause, .. } | Self::Denied(cause) | Self::Refused(cause)) = self;
         cause
     }
-}
-
-/// What a collector of this product asks of its witnesses.
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    pub heartbeat: Duration,
-    pub share: f64,
 }
 
 pub fn pace(reply: &http::Response<Vec<u8>>) -> Option<Pace> {

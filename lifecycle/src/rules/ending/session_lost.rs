@@ -110,13 +110,18 @@ fn by_its_own_process(session: &Session, http: &HttpFacts, loss: &Loss) -> Why {
     let origin = &session.facts.origin;
     let process = session.process();
     let is_known = origin.instance_id.is_some() || origin.pid.is_some();
-    if !is_known || loss.idle < SHORTEST_EXPIRY || loss.idle <= http.longest_idle() || process.outlasted(loss.idle) {
-        let sentence = if is_known {
-            "The refusal came from the process that had opened it, or from a later one with the same identity. Sessions have outlasted longer pauses."
-        } else {
-            "Its spans do not tell one process from another, so a restart, a replica and an expiry look alike."
+    let was_outlasted = loss.idle <= http.longest_idle() || process.outlasted(loss.idle);
+    if !is_known || was_outlasted || loss.idle < SHORTEST_EXPIRY {
+        let own = "The refusal came from the process that had opened it, or from a later one with the same identity.";
+        let sentence = match (is_known, was_outlasted) {
+            (true, true) => format!("{own} Sessions have outlasted longer pauses."),
+            (true, false) => format!("{own} The pause was too short for an expiry."),
+            (false, _) => {
+                "Its spans do not tell one process from another, so a restart, a replica and an expiry look alike."
+                    .into()
+            }
         };
-        return why("forgotten", Confidence::Medium, sentence.into());
+        return why("forgotten", Confidence::Medium, sentence);
     }
     let outlasted = process.survived_idle.max(http.longest_idle()).min(loss.idle);
     let at_most = process
@@ -383,6 +388,15 @@ mod tests {
         assert_eq!(lost(&ended(Reason::CleanShutdown, 100.2), refused()).0, "no_affinity");
         assert_eq!(lost(&ended(Reason::Crash, 99.0), refused()).0, "crash");
         assert_eq!(lost(&judging(), refused()).0, "forgotten");
+    }
+
+    #[test]
+    fn a_refusal_at_once_cites_no_longer_pause() {
+        let evidence = judging()
+            .ending(&[remote("a").after(0.8).http("POST", 404)])
+            .evidence
+            .join(" ");
+        assert!(evidence.contains("too short for an expiry"), "{evidence}");
     }
 
     #[test]

@@ -13,7 +13,7 @@ use coroner_model::{Filter, Result};
 
 use super::{Queries, quantile};
 use crate::calls::{HOUR, began_between, counted, counted_between, hour_of, session_hash};
-use crate::condition::{DIED, SESSIONS, VERDICTS, on_labels, on_period, on_service, on_sessions};
+use crate::condition::{DIED, SESSIONS, VERDICTS, few, on_labels, on_period, on_service, on_sessions};
 use crate::literal::{ids, list, text};
 use crate::views;
 
@@ -176,7 +176,8 @@ impl CallQueries for Queries {
         let texts = ["service", "version", "client"].map(|sql| (sql, Kind::Text));
         let totals = ["count()", "sum(calls)", "sum(errors)"].map(|sql| (sql, Kind::Unsigned));
         let source = format!(
-            "{VERDICTS} AND session IS NULL AND calls > 0 AND {} GROUP BY service, version, client",
+            "{VERDICTS} AND {} AND {} GROUP BY service, version, client",
+            few("NOT is_session AND session IS NULL AND calls > 0"),
             on_labels(filter)
         );
         self.store.rows(&[texts, totals].concat(), &source, |row| SessionGroup {

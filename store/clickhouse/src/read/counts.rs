@@ -8,6 +8,8 @@ use coroner_model::store::{Column, EARLY_CALLS, SessionGroup};
 use super::Queries;
 use crate::condition::{HOST_PROCESS, SESSIONS};
 
+/// With more labels than this, it is quicker to group by `group_key` and look them up afterwards.
+const FEW_LABELS: usize = 2;
 const END: &str = "coalesce(ended_at, last_seen_at)";
 const LAST_REPLY: &str = "coalesce(fatal_frame, last_reply)";
 
@@ -16,7 +18,10 @@ enum Role {
     /// A key in which a `group_key` has one value.
     Label,
     Key,
+    /// A `sum`, a `min` or a `max`.
     Total,
+    /// One that cannot be made from parts.
+    WholeTotal,
 }
 
 fn describe(column: Column, all: &[Column]) -> (Role, String) {
@@ -53,8 +58,8 @@ fn describe(column: Column, all: &[Column]) -> (Role, String) {
         TotalCalls => (Role::Total, "sum(calls)".into()),
         Errors | Refused | Replies(_) => (Role::Total, format!("sum({})", same())),
         Span => (Role::Total, "sum(last_call_at - first_call_at)".into()),
-        Machines => (Role::Total, "uniqExact(machine)".into()),
-        Customers => (Role::Total, "uniqExact(customer)".into()),
+        Machines => (Role::WholeTotal, "uniqExact(machine)".into()),
+        Customers => (Role::WholeTotal, "uniqExact(customer)".into()),
         SmallestReply => (Role::Total, format!("min({LAST_REPLY})")),
         LargestReply => (Role::Total, format!("max({LAST_REPLY})")),
         FirstDecidedAt => (Role::Total, "min(decided_at)".into()),
@@ -64,7 +69,7 @@ fn describe(column: Column, all: &[Column]) -> (Role, String) {
         LastSeenAt => (Role::Total, "max(last_seen_at)".into()),
         FirstEndedAt => (Role::Total, format!("min({END})")),
         LastEndedAt => (Role::Total, format!("max({END})")),
-        LatestSession => (Role::Total, format!("argMax(id, ({END}, id))")),
+        LatestSession => (Role::WholeTotal, format!("argMax(id, ({END}, id))")),
     }
 }
 
@@ -78,26 +83,49 @@ fn group_key(columns: &[Column]) -> String {
     format!("cityHash64(group_key{hashed})")
 }
 
+/// Gives a source, and changes the columns into ones that group its rows again.
+fn with_labels_looked_up(columns: &mut [(Role, String)], condition: &str) -> String {
+    let mut labels = String::new();
+    let mut parts = String::new();
+    let mut keys = String::new();
+    for (index, (role, sql)) in columns.iter_mut().enumerate() {
+        let own = format!("own_{index}");
+        *(if *role == Role::Label { &mut labels } else { &mut parts }) += &format!(", {sql} AS {own}");
+        if *role == Role::Key {
+            keys += &format!(", {own}");
+        }
+        *sql = if *role == Role::Total {
+            format!("{}({own})", &sql[..3])
+        } else {
+            own
+        };
+    }
+    format!(
+        "(SELECT group_key{parts} FROM {SESSIONS} AND {condition} GROUP BY group_key{keys}) AS counted
+         JOIN (SELECT group_key{labels} FROM verdicts WHERE is_session LIMIT 1 BY group_key) AS named USING (group_key)"
+    )
+}
+
 impl Queries {
     pub(super) fn count(&self, condition: &str, columns: &[Column]) -> Result<Vec<SessionGroup>> {
-        let described: Vec<_> = columns.iter().map(|column| describe(*column, columns)).collect();
-        let mut places: Vec<usize> = columns.iter().map(|column| column.place()).collect();
-        let mut wanted = Vec::from_iter(
-            described
-                .iter()
-                .zip(&places)
-                .map(|((_, sql), place)| (sql.as_str(), SessionGroup::COLUMNS[*place].1)),
-        );
-        wanted.push(("count()", Kind::Unsigned));
-        places.push(0);
+        let mut described: Vec<_> = columns.iter().map(|column| describe(*column, columns)).collect();
+        described.push((Role::Total, "sum(1)".into()));
+        let labels = described.iter().filter(|(role, _)| *role == Role::Label).count();
         let mut source = if columns.contains(&Column::Problem) {
             format!(
                 r"(SELECT *, arrayJoin(splitByChar('\n', assumeNotNull(problems))) AS line FROM {SESSIONS} AND problems IS NOT NULL AND {condition})"
             )
+        } else if labels > FEW_LABELS && described.iter().all(|(role, _)| *role != Role::WholeTotal) {
+            with_labels_looked_up(&mut described, condition)
         } else {
             format!("{SESSIONS} AND {condition}")
         };
-        let keys = described.iter().filter(|(role, _)| *role != Role::Total);
+        let places = Vec::from_iter(columns.iter().map(|column| column.place()).chain([0]));
+        let kinds = places.iter().map(|place| SessionGroup::COLUMNS[*place].1);
+        let wanted = Vec::from_iter(described.iter().map(|(_, sql)| sql.as_str()).zip(kinds));
+        let keys = described
+            .iter()
+            .filter(|(role, _)| matches!(role, Role::Label | Role::Key));
         let keys = Vec::from_iter(keys.map(|(_, sql)| sql.as_str()));
         if !keys.is_empty() {
             source += &format!(" GROUP BY {}", keys.join(", "));

@@ -5,12 +5,13 @@ use coroner_model::store::{ProcessQueries, ProcessTotals, Successor};
 use coroner_model::{Filter, Result};
 
 use super::{Queries, quantile};
-use crate::condition::{SESSIONS, VERDICTS, on_service};
+use crate::condition::{SESSIONS, VERDICTS, few, on_service};
 use crate::literal::text;
 
 impl ProcessQueries for Queries {
     fn processes(&self, service: Option<&str>) -> Result<Vec<ProcessTotals>> {
         let own = on_service(&service.map(Filter::of_service).unwrap_or_default());
+        let own = few(&format!("process IS NOT NULL AND {own}"));
         let kept = "groupArrayIf(started_at, is_kept)";
         let cuts = format!(
             "groupArrayIf(stream_cut, bitAnd(findings, {}) != 0 OR session IS NULL)",
@@ -48,9 +49,7 @@ impl ProcessQueries for Queries {
             ("findings", "groupBitOr(findings)"),
             ("traffic_findings", "groupBitOrIf(findings, session IS NULL)"),
         ];
-        let source = format!(
-            "{VERDICTS} AND process IS NOT NULL AND {own} GROUP BY process ORDER BY min(started_at) DESC, process"
-        );
+        let source = format!("{VERDICTS} AND {own} GROUP BY process ORDER BY min(started_at) DESC, process");
         self.store.select(&computed, &source)
     }
 

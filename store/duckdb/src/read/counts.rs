@@ -21,6 +21,8 @@ enum Role {
     CountedKey,
     SessionKey,
     Sum,
+    /// A `min` or a `max` over single sessions.
+    Extreme,
     /// A total that cannot be added up from parts.
     SessionTotal,
 }
@@ -58,15 +60,15 @@ fn describe(column: Column, all: &[Column]) -> (Role, String) {
         Machines => (SessionTotal, "count(DISTINCT machine)".into()),
         Customers => (SessionTotal, "count(DISTINCT customer)".into()),
         Refused => (SessionTotal, "sum(refused)".into()),
-        SmallestReply => (SessionTotal, "min(coalesce(fatal_frame, last_reply))".into()),
-        LargestReply => (SessionTotal, "max(coalesce(fatal_frame, last_reply))".into()),
-        FirstDecidedAt => (SessionTotal, "min(decided_at)".into()),
-        LastDecidedAt => (SessionTotal, "max(decided_at)".into()),
-        FirstStartedAt => (SessionTotal, "min(started_at)".into()),
-        LastStartedAt => (SessionTotal, "max(started_at)".into()),
-        LastSeenAt => (SessionTotal, "max(last_seen_at)".into()),
-        FirstEndedAt => (SessionTotal, format!("min({END})")),
-        LastEndedAt => (SessionTotal, format!("max({END})")),
+        SmallestReply => (Extreme, "min(coalesce(fatal_frame, last_reply))".into()),
+        LargestReply => (Extreme, "max(coalesce(fatal_frame, last_reply))".into()),
+        FirstDecidedAt => (Extreme, "min(decided_at)".into()),
+        LastDecidedAt => (Extreme, "max(decided_at)".into()),
+        FirstStartedAt => (Extreme, "min(started_at)".into()),
+        LastStartedAt => (Extreme, "max(started_at)".into()),
+        LastSeenAt => (Extreme, "max(last_seen_at)".into()),
+        FirstEndedAt => (Extreme, format!("min({END})")),
+        LastEndedAt => (Extreme, format!("max({END})")),
         LatestSession => (SessionTotal, format!("arg_max(id, ({END}, id))")),
     }
 }
@@ -83,6 +85,19 @@ fn group_key(columns: &[Column]) -> String {
     )
 }
 
+/// Gives the list for a first grouping, and changes the columns into ones that group its rows again.
+fn in_two_steps<'a>(columns: impl Iterator<Item = &'a mut (String, Role, String)>) -> String {
+    let mut parts = String::new();
+    for (field, role, sql) in columns {
+        parts += &format!("{sql} AS own_{field}, ");
+        *sql = match role {
+            Role::Sum | Role::Extreme => format!("{}(own_{field})", &sql[..3]),
+            _ => format!("own_{field}"),
+        };
+    }
+    parts
+}
+
 impl Lease {
     pub(super) fn count(&self, condition: &Condition, columns: &[Column]) -> Result<Vec<SessionGroup>> {
         let described = |column: &Column| {
@@ -92,27 +107,23 @@ impl Lease {
         let mut wanted: Vec<_> = columns.iter().map(described).collect();
         wanted.push(("sessions".into(), Role::Sum, "sum(sessions)".into()));
         let with = |role| wanted.iter().filter(|(_, own, _)| *own == role).count();
-        let is_counted = condition.is_on_counts && with(Role::SessionKey) + with(Role::SessionTotal) == 0;
+        let is_counted =
+            condition.is_on_counts && with(Role::SessionKey) + with(Role::Extreme) + with(Role::SessionTotal) == 0;
         let looks_up_labels = !is_counted && with(Role::SessionTotal) == 0 && with(Role::Label) > FEW_LABELS;
         let mut source = format!(
             "{} WHERE {condition}",
             if is_counted { "session_counts" } else { SINGLE_SESSIONS }
         );
         if columns.contains(&Column::Problem) {
-            source = format!(
-                "(SELECT *, unnest(string_split(problems, chr(10))) AS line FROM {source} AND problems IS NOT NULL)"
-            );
-        }
-        if looks_up_labels {
-            let mut parts = String::new();
-            for (field, role, sql) in wanted.iter_mut().filter(|(_, role, _)| *role != Role::Label) {
-                parts += &format!("{sql} AS own_{field}, ");
-                *sql = if *role == Role::Sum {
-                    format!("sum(own_{field})")
-                } else {
-                    format!("own_{field}")
-                };
+            source += " AND problems IS NOT NULL";
+            // Splitting the text costs more than the rest, so where it can be that is done once for each group.
+            if wanted.iter().all(|(_, role, _)| *role != Role::SessionTotal) {
+                let parts = in_two_steps(wanted.iter_mut().filter(|(field, ..)| !field.starts_with("problem")));
+                source = format!("(SELECT {parts} problems FROM {source} GROUP BY ALL)");
             }
+            source = format!("(SELECT *, unnest(string_split(problems, chr(10))) AS line FROM {source})");
+        } else if looks_up_labels {
+            let parts = in_two_steps(wanted.iter_mut().filter(|(_, role, _)| *role != Role::Label));
             source = format!(
                 "(SELECT {parts} group_key FROM {source} GROUP BY ALL)
                  JOIN (SELECT group_key, {LABELS}, any_value(calls) AS calls, any_value(last_band) AS last_band
