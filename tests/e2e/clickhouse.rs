@@ -404,6 +404,10 @@ fn a_deletion_reaches_clickhouse_and_every_folder_and_so_does_retention() {
         [false, false, false, true]
     );
 
+    // The first adopted this service while the third was away, and gives it back.
+    let mail = process("mail-of-lee", "lee").with("service.name", "mail");
+    third.send(&[mail.metrics(1050.0)]);
+    third.get("status");
     let first = clickhouse.collector_in(first.stop(Signal::SIGTERM), &[("CORONER_RETENTION__KEEP", "1s")]);
     eventually("the expiry", || (first.get("status")["sessions"] == 1).then_some(()));
     assert_eq!(first.sessions("")[0]["service"], "mail");

@@ -12,7 +12,7 @@ pub fn join(store: &dyn Store, history: &dyn History, own_key: [u8; 16]) -> Resu
     history.prepare()?;
     let shared_key = history.machine_key(own_key)?;
     if store.flushed_through()? == 0 {
-        store.replace_machine_key(shared_key)?;
+        store.replace_machine_key(shared_key, &history.machine_aliases(&[])?)?;
         // A replacement must not cut the history short because it was given no retention.
         let keeps = history.cluster()?.members.into_values().map(|(member, _)| member.keep);
         if let Some(longest) = keeps.max_by_key(|keep| keep.map_or(i64::MAX, |keep| keep.0)) {

@@ -133,6 +133,14 @@ impl Membership {
         !member.has_stopped && *age < self.lease.into()
     }
 
+    /// Not from one that kept more, since that would then be deleted.
+    pub fn may_adopt_from(&self, other: &(Member, SignedDuration), after: SignedDuration) -> bool {
+        let keeps_as_much = self
+            .keep
+            .is_none_or(|own| other.0.keep.is_some_and(|theirs| theirs <= own));
+        other.1 > after && !self.is_alive(other) && keeps_as_much
+    }
+
     fn holder_in(&self, view: &View, duty: &Duty) -> Holder {
         let Some((first, last)) = view.contact.filter(|_| self.is_in_contact(view)) else {
             return Holder::Unknown;

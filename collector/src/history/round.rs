@@ -84,6 +84,7 @@ impl Publisher {
         if self.history.machine_key(key)? != key {
             return Err(other_key());
         }
+        self.history.machine_aliases(&store.machine_aliases()?)?;
         self.membership.renew()?;
         let position = self.history.position(self.author.collector)?.unwrap_or_default();
         if position.batch < turn.publication.batch {
@@ -177,7 +178,7 @@ impl Publisher {
 
     /// Gives those that it holds. Retention and rebuilds must also reach those of a collector that is gone for good.
     fn take_up_services(&self, turn: &mut Turn) -> Result<Vec<Text>> {
-        let is_gone = |member: &(_, _)| member.1 > self.keeps && !self.membership.is_alive(member);
+        let is_gone = |member: &_| self.membership.may_adopt_from(member, self.keeps);
         let me = self.author.collector;
         for service in self
             .membership

@@ -118,7 +118,21 @@ impl Publisher {
             only_read.remove(&neighbour.entry.stream);
         }
         self.recall(turn, &Vec::from_iter(missing.iter().copied()), &only_read)?;
-        Ok(!missing.is_empty())
+        if missing.is_empty() {
+            return Ok(false);
+        }
+        // One that has not changed would fetch its own neighbours back, and so on along the whole machine.
+        missing.retain(|stream| !only_read.contains(stream));
+        let transaction = self.pipeline.store.begin()?;
+        let seen = transaction.last_mark()?;
+        let near = transaction.verdict_rows(&Vec::from_iter(missing.iter().copied()))?;
+        drop(transaction);
+        for row in near {
+            if around.get(&row.id).is_none_or(|old| old.entry.digest != row.digest) {
+                missing.remove(&row.stream);
+            }
+        }
+        self.window.unmark(&Vec::from_iter(missing), seen).map(|()| true)
     }
 
     pub(super) fn recall(&self, turn: &mut Turn, streams: &[Id], only_read: &HashSet<Id>) -> Result<()> {

@@ -27,6 +27,8 @@ pub trait History: Sharing + Archive + Outbox + Send + Sync {
 pub trait Sharing {
     /// The first that was offered.
     fn machine_key(&self, offered: [u8; 16]) -> Result<[u8; 16]>;
+    /// It adds those that are `known`, and gives all. They are as in [`super::Records::machine_aliases`].
+    fn machine_aliases(&self, known: &[(Id, Option<Id>)]) -> Result<Vec<(Id, Option<Id>)>>;
     fn cluster(&self) -> Result<Cluster>;
     fn announce(&self, collector: Id, member: &Member) -> Result<()>;
     fn claim(&self, duty: &Duty, collector: Id) -> Result<()>;

@@ -16,8 +16,8 @@ pub trait Publishing {
     /// From now on a change to a verdict marks its stream, and all are marked to begin with. The judge must not be at work.
     fn begin_publishing(&self, publication: &Publication) -> Result<()>;
     fn set_publication(&self, publication: &Publication) -> Result<()>;
-    /// Only while nothing has been hashed.
-    fn replace_machine_key(&self, key: [u8; 16]) -> Result<()>;
+    /// Only while nothing has been hashed. The aliases are as in [`super::Records::machine_aliases`].
+    fn replace_machine_key(&self, key: [u8; 16], aliases: &[(Id, Option<Id>)]) -> Result<()>;
     fn belongings(&self) -> Result<Belongings>;
     fn batches_of(&self, imports: &[Id]) -> Result<Vec<i64>>;
 }

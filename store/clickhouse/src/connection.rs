@@ -42,8 +42,9 @@ const QUERY_SETTINGS: [(&str, &str); 16] = [
     ("max_query_size", "268435456"),
     ("max_ast_elements", "10000000"),
     ("max_expanded_ast_elements", "10000000"),
-    ("mutations_sync", "1"),
-    ("lightweight_deletes_sync", "1"),
+    // A deletion reads other tables, so every replica must finish it before those change.
+    ("mutations_sync", "2"),
+    ("lightweight_deletes_sync", "2"),
     ("allow_nondeterministic_mutations", "1"),
     ("format_csv_null_representation", ""),
 ];

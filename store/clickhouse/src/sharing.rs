@@ -1,5 +1,6 @@
 //! What collectors tell each other.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use coroner_lifecycle::{Id, Text, Time};
@@ -74,6 +75,18 @@ impl Sharing for ClickHouse {
         self.change(&[Change::set(Topic::MachineKey, Id::of(&[&offered]), &offered)])?;
         std::thread::sleep(OFFERS_SETTLE);
         first()?.ok_or(StoreError::History("it has lost a row that it had just taken".into()))
+    }
+
+    fn machine_aliases(&self, known: &[(Id, Option<Id>)]) -> Result<Vec<(Id, Option<Id>)>> {
+        let mut all = BTreeMap::<Id, Option<Id>>::from_iter(self.values(Topic::MachineAlias, "")?);
+        let is_news = |(machine, pseudonym): &&(Id, Option<Id>)| all.get(machine) < Some(pseudonym);
+        let news = Vec::from_iter(known.iter().filter(is_news).copied());
+        self.change(&Vec::from_iter(
+            news.iter()
+                .map(|alias| Change::set(Topic::MachineAlias, alias.0, alias)),
+        ))?;
+        all.extend(news);
+        Ok(all.into_iter().collect())
     }
 
     fn cluster(&self) -> Result<Cluster> {

@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub enum Topic {
     Schema,
     MachineKey,
+    MachineAlias,
     Member,
     Claim,
     Position,

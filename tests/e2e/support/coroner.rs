@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(150);
 
 pub struct Coroner {
     process: Child,
@@ -77,7 +78,7 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(150));
+        std::thread::sleep(BETWEEN_LOOKS);
     }
 }
 
@@ -198,9 +199,15 @@ impl Coroner {
 
     /// Once everything acknowledged has been judged.
     pub fn get(&self, route: &str) -> Value {
-        eventually("the judge", || {
-            (self.fetch("/api/v1/status").json()["pending"] == 0).then_some(())
-        });
+        let began = Instant::now();
+        loop {
+            let status = self.fetch("/api/v1/status").json();
+            if status["pending"] == 0 {
+                break;
+            }
+            assert!(began.elapsed() < PATIENCE, "waited in vain for the judge: {status}");
+            std::thread::sleep(BETWEEN_LOOKS);
+        }
         let reply = self.fetch(&format!("/api/v1/{route}"));
         assert_eq!(reply.status, 200, "{route}");
         reply.json()

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use coroner_lifecycle::{Id, RULES_VERSION, SignedDuration, Time};
-use coroner_model::row::Row;
+use coroner_model::row::{Cell, Row};
 use coroner_model::store::{
     Belongings, ObservationRow, OriginRow, Publication, Publishing, Runs, SkippedInHour, StoredRows, Transaction,
     Unpublished, VerdictRow,
@@ -63,9 +63,15 @@ impl Publishing for DuckDb {
         self.lease()?.execute(sql, values(publication)).map(drop)
     }
 
-    fn replace_machine_key(&self, key: [u8; 16]) -> Result<()> {
-        let sql = "UPDATE secrets SET value = ? WHERE name = 'machine'";
-        self.lease()?.execute(sql, [&key[..]]).map(drop)
+    fn replace_machine_key(&self, key: [u8; 16], aliases: &[(Id, Option<Id>)]) -> Result<()> {
+        let lease = self.transaction()?;
+        lease.execute("UPDATE secrets SET value = ? WHERE name = 'machine'", [&key[..]])?;
+        let mut columns = Columns::default();
+        for (machine, pseudonym) in aliases {
+            columns.push(&[&[Cell::id(*machine), Cell::id(*pseudonym)]]);
+        }
+        lease.append(MAIN, "machine_aliases", columns)?;
+        lease.run("COMMIT")
     }
 
     fn belongings(&self) -> Result<Belongings> {
