@@ -8,7 +8,7 @@ use coroner_hosts::{explain, log};
 use coroner_lifecycle::SignedDuration;
 use coroner_model::analysis::Snapshot;
 use coroner_model::outbox::Outbox;
-use coroner_model::store::{Decision, DeleteScope, Erased, Export, SqlResult, Store};
+use coroner_model::store::{Decision, Erased, Export, SqlResult, Store};
 use coroner_model::supervisor::{self, Worker};
 use coroner_model::{Backend, Clock, DeleteRequest, ImportError, Imported, Result, StoreError, lock};
 
@@ -77,7 +77,13 @@ impl Collector {
         let judge = Judge::start(&pipeline, silence, &mut workers)?;
         let queue = Queue::start(&pipeline, &mut workers);
         let publish = |(history, id)| {
-            let membership = Membership::new(&history, id, store.retention()?.0, settings.witnesses.shares.clone());
+            let membership = Membership::new(
+                &pipeline,
+                &history,
+                id,
+                store.retention()?.0,
+                settings.witnesses.shares.clone(),
+            );
             Publisher::start(&pipeline, &judge, history, membership, silence, &mut workers)
         };
         let publisher = joined.map(publish).transpose()?;
@@ -90,16 +96,14 @@ impl Collector {
             settings.witnesses.within(silence),
             publisher.clone(),
         )?);
-        let unfinished: Vec<_> = store.imports(false)?.iter().map(|import| import.id).collect();
-        if !unfinished.is_empty() {
-            judge.eraser.erase(&DeleteScope::Imports(unfinished))?;
-        }
         let maintenance = Maintenance {
             pipeline: Arc::clone(&pipeline),
             eraser: judge.eraser.clone(),
             config: Arc::clone(&config),
+            importing: Arc::default(),
             publisher: publisher.clone(),
         };
+        maintenance.undo_unfinished_imports()?;
         if let Some(mut expiry) = expiry {
             let own = maintenance.clone();
             workers.push(supervisor::spawn("maintenance", move || own.run(&mut expiry)));
@@ -112,7 +116,6 @@ impl Collector {
             maintenance: maintenance.clone(),
             receiver: Arc::clone(&receiver),
             queue: queue.clone(),
-            turn: Mutex::default(),
         };
         Ok(Self {
             pipeline,

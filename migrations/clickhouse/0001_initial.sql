@@ -45,9 +45,10 @@ CREATE TABLE IF NOT EXISTS observations {cluster} (
     attributes        Nullable(String) CODEC(ZSTD),
     hour              Int64,   -- the start of the one that it began in
     session_hash      UInt64 CODEC(ZSTD),  -- of its origin's session id
-    -- Of a stream's heartbeats with no news, each hour keeps the latest. Of a repeated request, the longest is kept.
+    -- Of a stream's heartbeats with no news, each hour keeps the latest. Of other repeats, the longest and then the first received.
     is_unchanged      Bool,
-    preference        UInt64 CODEC(T64, ZSTD),
+    preference        UInt128 MATERIALIZED bitShiftLeft(toUInt128(if(is_unchanged, began_at - hour, greatest(ifNull(duration, 0), 0))), 64)
+                                           + toUInt128(bitNot(toUInt64(batch))) CODEC(ZSTD),
     INDEX by_batch batch TYPE minmax GRANULARITY 1
 ) ENGINE = {replicated}ReplacingMergeTree(preference)
 -- A ring of weeks, since senders choose the times.

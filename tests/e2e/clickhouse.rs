@@ -430,6 +430,42 @@ fn a_deletion_reaches_clickhouse_and_every_folder_and_so_does_retention() {
 }
 
 #[test]
+fn a_deletion_does_not_depend_on_a_collector_that_has_just_died_and_an_undone_import_leaves_what_it_repeated() {
+    let clickhouse = ClickHouse::any();
+    let asked = clickhouse.collector(&[SHORT_WINDOW]);
+    let table = "session_id,tool,timestamp,duration_ms\nchat,search,2026-03-01T10:00:00Z,5\n";
+    asked.import(&asked.file("first.csv", table), &["--service", "mail"]);
+    wait_until_evicted(&asked);
+    let longer = table.replace("ms\n", "ms\nchat,write,2026-03-01T09:59:00Z,5\n");
+    let imported = agent()
+        .post(format!("{}/api/v1/import?service=mail", asked.ui))
+        .send(longer);
+    let import = Reply::of(imported).json()["id"].take();
+    assert_eq!(asked.get("summary")["calls"], 2);
+    clickhouse.run("OPTIMIZE TABLE observations FINAL");
+    succeeds(
+        asked
+            .cli("delete")
+            .args(["--import", import.as_str().unwrap(), "--yes"]),
+    );
+    assert_eq!(
+        Vec::from_iter(asked.items("tools").iter().map(|tool| &tool["tool"])),
+        ["search"]
+    );
+
+    let holder = clickhouse.collector(&[]);
+    holder.send(&[process("a", "laptop").calls(0.0, 2)]);
+    holder.get("status");
+    holder.stop(Signal::SIGKILL);
+    succeeds(asked.cli("delete").args(["--machine", "laptop", "--yes"]));
+    assert_eq!(asked.get("summary")["calls"], 1);
+    assert_eq!(
+        clickhouse.rows("SELECT DISTINCT service FROM observations"),
+        json!([["mail"]])
+    );
+}
+
+#[test]
 fn a_released_folder_moves_in_whole_and_is_sent_again_if_clickhouse_loses_it() {
     let clickhouse = ClickHouse::any();
     let for_good = ("CORONER_RETENTION__KEEP", "100y");

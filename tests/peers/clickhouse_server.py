@@ -1,4 +1,4 @@
-"""ClickHouse's HTTP interface in front of chDB, its in-process build: clickhouse_server.py FOLDER PORT [CERTIFICATE KEY]
+"""ClickHouse's HTTP interface in front of chDB: clickhouse_server.py FOLDER PORT [CERTIFICATE KEY]
 
 It prints its URL. With a certificate, it speaks TLS. With PASSWORD set, it asks for that.
 """

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use coroner_lifecycle::{Id, Text};
+use coroner_lifecycle::{Id, Text, Time};
 use coroner_model::store::{Cluster, DeleteScope, Erased, OwedDeletion};
 use coroner_model::{Result, StoreError, lock};
 
@@ -27,16 +27,26 @@ impl Publisher {
     pub fn erase(&self, scope: &DeleteScope) -> Result<()> {
         let mut turn = lock(&self.turn);
         self.membership.renew()?;
-        self.erase_within(&mut turn, scope, &self.membership.own_services())
+        // Another collector may have taken the service of an import since.
+        let is_import = matches!(scope, DeleteScope::Imports(_));
+        let services = self
+            .membership
+            .services(|holder, _| is_import || holder == self.author.collector);
+        self.erase_within(&mut turn, scope, &services)
     }
 
-    /// The history goes first, or what is left in the folder would fetch the rest back.
-    fn erase_within(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text]) -> Result<()> {
-        if self.history.erase(scope, &self.batches(scope)?, services)? {
+    fn erase_published(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text], until: Time) -> Result<()> {
+        if self.history.erase(scope, &self.batches(scope)?, services, until)? {
             self.history.roll_up(services)?;
             turn.changed.extend(services.iter().cloned());
             self.pipeline.backlog.owe_work();
         }
+        Ok(())
+    }
+
+    /// The history goes first, or what is left in the folder would fetch the rest back.
+    fn erase_within(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text]) -> Result<()> {
+        self.erase_published(turn, scope, services, self.pipeline.clock.now())?;
         self.pipeline.flush()?;
         self.eraser.erase(&match scope {
             DeleteScope::Customer(customer, _) => {
@@ -82,15 +92,19 @@ impl Publisher {
             collector,
             scope: scope.clone(),
         };
+        let asked_at = pipeline.clock.now();
         let mut turn = lock(&self.turn);
         membership.renew()?;
         let mut collectors = membership.with_cluster(|cluster| Vec::from_iter(cluster.members.keys().copied()));
         // Only the folder that an import went into knows of it.
-        collectors.retain(|other| *other != me && !matches!(scope, DeleteScope::Imports(_)));
+        let is_import = matches!(scope, DeleteScope::Imports(_));
+        collectors.retain(|other| *other != me && !is_import);
+        let is_alone = collectors.is_empty();
         self.history
             .owe(&Vec::from_iter(collectors.into_iter().chain([me]).map(owed_by)))?;
-        let unattended = membership
-            .services(|holder, member| holder == me || !member.is_some_and(|member| membership.is_alive(member)));
+        let unattended = membership.services(|holder, member| {
+            is_import || holder == me || !member.is_some_and(|member| membership.is_alive(member))
+        });
         self.carry_out(&mut turn, &owed_by(me), &unattended)?;
         drop(turn);
 
@@ -107,6 +121,15 @@ impl Publisher {
                 return Err(StoreError::Query(words.into()));
             }
             pipeline.backlog.pause(Duration::from_millis(100));
+        }
+        // One of them may have died meanwhile, or have just published a backlog.
+        if !is_alone && self.history.preview(scope, &[])?.records > 0 {
+            self.erase_published(
+                &mut lock(&self.turn),
+                scope,
+                &membership.services(|_, _| true),
+                asked_at,
+            )?;
         }
         self.publish().map(drop)
     }

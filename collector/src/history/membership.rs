@@ -9,12 +9,14 @@ use coroner_model::store::{Cluster, Duty, History, Member};
 use coroner_model::{Result, StoreError, lock};
 
 use super::HistorySettings;
+use crate::pipeline::Pipeline;
 
 const RENEWALS_IN_A_LEASE: u32 = 10;
 /// A duty that has had no use for this many leases is free, so that a service can move to another collector.
 const IDLE_LEASES: u32 = 20;
 
 pub struct Membership {
+    pipeline: Arc<Pipeline>,
     history: Arc<dyn History>,
     id: Id,
     lease: Duration,
@@ -49,12 +51,14 @@ pub enum Holder {
 
 impl Membership {
     pub fn new(
+        pipeline: &Arc<Pipeline>,
         settings: &HistorySettings,
         id: Id,
         keep: Option<SignedDuration>,
         shares: BTreeMap<String, f64>,
     ) -> Self {
         Self {
+            pipeline: Arc::clone(pipeline),
             history: Arc::clone(&settings.store),
             id,
             lease: settings.lease,
@@ -74,6 +78,7 @@ impl Membership {
         Member {
             active: active.collect(),
             has_stopped,
+            is_behind: self.pipeline.backlog.is_behind(),
             keep: self.keep,
             shares: self.shares.iter().map(share).collect(),
         }
@@ -129,6 +134,11 @@ impl Membership {
         view.contact.is_some_and(|(_, last)| last.elapsed() < self.lease / 2)
     }
 
+    /// Any other that is running has had time to renew since the history came back.
+    fn has_heard_all(&self, view: &View) -> bool {
+        view.contact.is_some_and(|(first, last)| last - first >= self.lease / 3)
+    }
+
     pub fn is_alive(&self, (member, age): &(Member, SignedDuration)) -> bool {
         !member.has_stopped && *age < self.lease.into()
     }
@@ -142,15 +152,15 @@ impl Membership {
     }
 
     fn holder_in(&self, view: &View, duty: &Duty) -> Holder {
-        let Some((first, last)) = view.contact.filter(|_| self.is_in_contact(view)) else {
+        if !self.is_in_contact(view) {
             return Holder::Unknown;
-        };
+        }
         let claimant = view.cluster.claims.get(duty).map(|(collector, _)| collector);
         let member = claimant.and_then(|collector| view.cluster.members.get(collector));
         match member.filter(|(member, _)| member.active.contains(&duty.id())) {
             _ if claimant == Some(&self.id) => Holder::Me,
             Some(member) if self.is_alive(member) => Holder::Other,
-            Some(_) if last - first < self.lease / 3 => Holder::Unknown,
+            Some(_) if !self.has_heard_all(view) => Holder::Unknown,
             _ => Holder::Nobody,
         }
     }
@@ -192,13 +202,19 @@ impl Membership {
         if self.want(&duty) == Holder::Nobody {
             _ = self.claim(&duty, |_| Ok(()));
         }
-        let is_settled = |cluster: &Cluster| {
-            cluster
-                .claims
-                .get(&duty)
-                .is_some_and(|(_, age)| *age > self.interval().into())
-        };
-        self.holder(&duty) == Holder::Me && self.with_cluster(is_settled)
+        let view = lock(&self.view);
+        let is_settled = view
+            .cluster
+            .claims
+            .get(&duty)
+            .is_some_and(|(_, age)| *age > self.interval().into());
+        // A message would be wrong without what another has still to publish.
+        let mut others = view.cluster.members.iter().filter(|(id, _)| **id != self.id);
+        let has_all = others.all(|(_, member)| match self.is_alive(member) {
+            true => !member.0.is_behind,
+            false => member.0.has_stopped || self.has_heard_all(&view),
+        });
+        self.holder_in(&view, &duty) == Holder::Me && is_settled && has_all
     }
 
     pub fn with_cluster<T>(&self, read: impl FnOnce(&Cluster) -> T) -> T {

@@ -59,7 +59,11 @@ impl Publisher {
             turn.changed
                 .extend(handed_over.iter().map(|handed| handed.service.clone()));
         }
-        self.publish_verdicts(turn, last_mark, again.iter().copied().collect())?;
+        let cut = handed_over
+            .iter()
+            .filter(|handed| handed.is_cut)
+            .map(|handed| handed.stream);
+        self.publish_verdicts(turn, last_mark, again.iter().copied().collect(), &cut.collect())?;
         history.took_over(&handed_over)?;
 
         let is_quiet = again.is_empty() && pipeline.backlog.unjudged() == 0;

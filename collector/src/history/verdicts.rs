@@ -16,8 +16,14 @@ const MOST_RECALLED: usize = 1000;
 const MARGIN: SignedDuration = SignedDuration::days(1);
 
 impl Publisher {
-    /// Those with marks up to `through`. The `whole` ones have just been fetched back.
-    pub(super) fn publish_verdicts(&self, turn: &mut Turn, through: i64, mut whole: HashSet<Id>) -> Result<()> {
+    /// Those with marks up to `through`. The `whole` ones have just been fetched back, and the `cut` ones lost records there.
+    pub(super) fn publish_verdicts(
+        &self,
+        turn: &mut Turn,
+        through: i64,
+        mut whole: HashSet<Id>,
+        cut: &HashSet<Id>,
+    ) -> Result<()> {
         let mut surrounded = HashSet::default();
         loop {
             let transaction = self.pipeline.store.begin()?;
@@ -46,16 +52,7 @@ impl Publisher {
                 continue;
             }
 
-            let by_id: HashMap<Id, &Published> = earlier.iter().map(|old| (old.id, old)).collect();
-            for row in &mut rows {
-                // So that history is neither alerted on nor forwarded again.
-                let is_no_news =
-                    |old: &&&Published| old.verdict_digest == row.verdict_digest || !old.is_judged_like(self.author);
-                row.decided_at = by_id
-                    .get(&row.id)
-                    .filter(is_no_news)
-                    .map_or(row.decided_at, |old| old.decided_at);
-            }
+            self.keep_times(&mut rows, &earlier, cut);
             self.history.hand_over(&foreign)?;
             self.history.replace_verdicts(&earlier, &rows, self.author)?;
             let services = rows
@@ -64,6 +61,23 @@ impl Publisher {
                 .chain(earlier.iter().map(|old| &old.service));
             turn.changed.extend(services.cloned());
             self.window.unmark(&streams, seen)?;
+        }
+    }
+
+    /// So that history is neither alerted on nor forwarded again.
+    fn keep_times(&self, rows: &mut [VerdictRow], earlier: &[Published], cut: &HashSet<Id>) {
+        let earlier: HashMap<Id, &Published> = earlier.iter().map(|old| (old.id, old)).collect();
+        for row in rows {
+            let is_rebuilt = |old: &Published| {
+                !old.is_judged_like(self.author) && old.ended_at.is_some() && old.last_seen_at == row.last_seen_at
+            };
+            row.decided_at = match earlier.get(&row.id) {
+                Some(old) if old.verdict_digest == row.verdict_digest || is_rebuilt(old) => old.decided_at,
+                None if cut.contains(&row.stream) => row
+                    .decided_at
+                    .min(row.last_seen_at.max(Time(row.first_batch)) + self.author.silence),
+                _ => row.decided_at,
+            };
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::hash::Hasher;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use coroner_lifecycle::Id;
@@ -26,8 +26,6 @@ pub struct Importer {
     pub maintenance: Maintenance,
     pub receiver: Arc<Receiver>,
     pub queue: Queue,
-    /// Files are read side by side, and stored in turn.
-    pub turn: Mutex<()>,
 }
 
 /// Hashes what passes through, and notes the earlier imports whose whole file it begins with.
@@ -93,7 +91,8 @@ impl Importer {
         let [absorbed, replaced] = [absorbed, replaced]
             .map(|imports: Vec<&ImportRecord>| imports.iter().map(|import| import.id).collect::<Vec<_>>());
 
-        let _turn = lock(&self.turn);
+        // Files are read side by side, and stored in turn.
+        let mut has_failed = lock(&self.maintenance.importing);
         if !replaced.is_empty() {
             self.maintenance.erase(&DeleteScope::Imports(replaced))?;
             imported
@@ -108,11 +107,7 @@ impl Importer {
                 .and_then(|()| store.finish_import(id, &absorbed))?)
         });
         if stored.is_err() {
-            // If this fails too, the next start does it.
-            _ = self
-                .pipeline
-                .flush()
-                .and_then(|()| self.maintenance.eraser.erase(&DeleteScope::Imports(vec![id])));
+            *has_failed = self.maintenance.undo_unfinished_imports().is_err();
         }
         stored.map(|()| Imported {
             id: Some(id),

@@ -4,7 +4,7 @@ mod cap;
 mod on_request;
 mod retention;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use coroner_lifecycle::SignedDuration;
@@ -26,6 +26,8 @@ pub struct Maintenance {
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) eraser: Eraser,
     pub(crate) config: Arc<IngestConfig>,
+    /// Held while an import is stored. True if one has failed and is still to be undone.
+    pub(crate) importing: Arc<Mutex<bool>>,
     pub(crate) publisher: Option<Arc<Publisher>>,
 }
 
@@ -37,6 +39,12 @@ impl Maintenance {
             let mut round = || {
                 self.heal()?;
                 self.save_machine_aliases()?;
+                if let Ok(mut has_failed) = self.importing.try_lock()
+                    && *has_failed
+                {
+                    self.undo_unfinished_imports()?;
+                    *has_failed = false;
+                }
                 expiry.sweep_if_due(self)?;
                 cap.as_mut().map_or(Ok(()), |cap| cap.enforce(self))
             };
@@ -70,6 +78,22 @@ impl Maintenance {
             }
             backlog.pause(ROUND);
         }
+    }
+
+    /// None of their records has been published.
+    pub(crate) fn undo_unfinished_imports(&self) -> Result<()> {
+        let unfinished: Vec<_> = self
+            .pipeline
+            .store
+            .imports(false)?
+            .iter()
+            .map(|import| import.id)
+            .collect();
+        if !unfinished.is_empty() {
+            self.pipeline.flush()?;
+            self.eraser.erase(&DeleteScope::Imports(unfinished))?;
+        }
+        Ok(())
     }
 
     /// From the folder, and from what it has published.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use coroner_lifecycle::{SignedDuration, Time};
 
-use coroner_model::{Clock, lock};
+use coroner_model::{Clock, NOTABLE_LAG, lock};
 
 /// After this long with nothing received, there is nothing to gain by waiting.
 const QUIET: Duration = Duration::from_millis(50);
@@ -37,6 +37,7 @@ pub struct State {
     /// None unless the folder publishes.
     published_changes: Option<u64>,
     unpublished_since: Option<Time>,
+    has_published: bool,
     pub stopping: bool,
 }
 
@@ -118,8 +119,14 @@ impl Backlog {
     /// By a round that `began` after so many changes. Only one that `is_done` has left nothing of them.
     pub fn published(&self, changes: u64, began: Time, is_done: bool) {
         let mut state = self.lock();
+        state.has_published = true;
         state.published_changes = Some(if is_done { changes } else { changes.wrapping_sub(1) });
         state.unpublished_since = (state.published_changes != Some(state.changes)).then_some(began);
+    }
+
+    /// After a start, the folder may hold any amount that has not been published.
+    pub fn is_behind(&self) -> bool {
+        !self.state().has_published || self.lag() > NOTABLE_LAG * 2
     }
 
     pub fn wait_for_change(&self, since: u64, at_most: Duration) {

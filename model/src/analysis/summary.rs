@@ -57,7 +57,7 @@ impl DeathFree {
     }
 
     pub fn unexplained(self) -> Rate {
-        Rate::new((self.at_most - self.at_least).hits, self.at_most.total)
+        Rate::new(self.at_most.hits.saturating_sub(self.at_least.hits), self.at_most.total)
     }
 
     /// From the share that died, and the share that died or ended unexplained.

@@ -33,6 +33,8 @@ pub struct Member {
     /// The duties that it has lately had use for. It gives up no other.
     pub active: BTreeSet<Id>,
     pub has_stopped: bool,
+    /// It has more than the last few seconds to publish.
+    pub is_behind: bool,
     /// How long it keeps what it receives.
     pub keep: Option<SignedDuration>,
     /// By [`Duty::id`], the share of a service's machines that it tells to report.

@@ -60,8 +60,9 @@ pub trait Archive {
     fn outdated(&self, services: &[Text], author: Author, most: usize) -> Result<(Vec<Id>, f64)>;
     /// `batches` are those of the scope's imports.
     fn preview(&self, scope: &DeleteScope, batches: &[i64]) -> Result<Erased>;
-    /// Within some services. The streams that are left to be judged again are handed over. False if nothing had expired.
-    fn erase(&self, scope: &DeleteScope, batches: &[i64], services: &[Text]) -> Result<bool>;
+    /// Of what some services received `until` a time. The streams that are left to be judged again are handed over.
+    /// False if nothing had expired.
+    fn erase(&self, scope: &DeleteScope, batches: &[i64], services: &[Text], until: Time) -> Result<bool>;
 }
 
 /// Who makes verdicts, and with what.
@@ -84,6 +85,7 @@ row! {
         pub labels: u32,
         pub first_call_at: Option<Time>,
         pub last_call_at: Option<Time>,
+        pub ended_at: Option<Time>,
         pub verdict_digest: Id,
         pub decided_at: Time,
         pub collector: Id,
@@ -102,6 +104,8 @@ row! {
     pub struct HandedOver {
         pub service: Text,
         pub stream: Id,
+        /// It has lost observations, and its verdicts with them.
+        pub is_cut: bool,
         pub revision: u64,
     }
 }

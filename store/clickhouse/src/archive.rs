@@ -19,12 +19,11 @@ use crate::formats::Block;
 use crate::literal::{ids, list, text, texts};
 
 /// Published with each observation, for its key and for the joins.
-const DERIVED: [(&str, Kind); 5] = [
+const DERIVED: [(&str, Kind); 4] = [
     ("service", Kind::Text),
     ("hour", Kind::Int),
     ("session_hash", Kind::Unsigned),
     ("is_unchanged", Kind::Flag),
-    ("preference", Kind::Unsigned),
 ];
 const AUTHORSHIP: [(&str, Kind); 5] = [
     ("call_owner", Kind::Unsigned),
@@ -73,7 +72,6 @@ fn recounted<'a>(earlier: &'a [Published], rows: &'a [VerdictRow]) -> BTreeSet<H
 }
 
 impl Archive for ClickHouse {
-    /// The hours are marked first, here and below, so that no change goes without its mark.
     fn add_observations(&self, rows: &StoredRows) -> Result<()> {
         let origins: HashMap<Id, (&str, u64)> = rows
             .origins
@@ -91,17 +89,11 @@ impl Archive for ClickHouse {
             let (service, session) = origins.get(&row.origin).copied().unwrap_or_default();
             let hour = hour_of(row.began_at.0);
             let is_unchanged = row.key == Observation::UNCHANGED && row.kind == "life";
-            let preference = if is_unchanged {
-                row.began_at.0 - hour
-            } else {
-                row.duration.unwrap_or_default()
-            };
             let derived = [
                 Cell::Text(Some(service)),
                 Cell::Int(Some(hour)),
                 Cell::Unsigned(Some(session)),
                 Cell::Flag(Some(is_unchanged)),
-                Cell::Unsigned(Some(preference.max(0).unsigned_abs())),
             ];
             observations.push(&[row.cells().as_ref(), &derived]);
             if row.kind == "tools/call" {
@@ -112,9 +104,9 @@ impl Archive for ClickHouse {
         for (service, hour) in hours {
             changed.push(&[&[Cell::Text(Some(service)), Cell::Int(Some(hour))]]);
         }
-        self.insert("changed_hours", changed)?;
         self.insert("origins", block_of(&rows.origins))?;
-        self.insert("observations", observations)
+        self.insert("observations", observations)?;
+        self.insert("changed_hours", changed)
     }
 
     fn set_skipped(&self, collector: Id, totals: &[SkippedInHour]) -> Result<()> {
@@ -130,6 +122,7 @@ impl Archive for ClickHouse {
         self.select(&[], &format!("{VERDICTS} AND {own}"))
     }
 
+    /// The hours are marked first, since a second try would find nothing changed.
     fn replace_verdicts(&self, earlier: &[Published], rows: &[VerdictRow], author: Author) -> Result<()> {
         for own in Vec::from_iter(recounted(earlier, rows)).chunk_by(|a, b| a.0 == b.0) {
             self.run(&format!(
@@ -226,7 +219,7 @@ impl Archive for ClickHouse {
         deletion::preview(self, scope, batches)
     }
 
-    fn erase(&self, scope: &DeleteScope, batches: &[i64], services: &[Text]) -> Result<bool> {
-        deletion::erase(self, scope, batches, services)
+    fn erase(&self, scope: &DeleteScope, batches: &[i64], services: &[Text], until: Time) -> Result<bool> {
+        deletion::erase(self, scope, batches, services, until)
     }
 }

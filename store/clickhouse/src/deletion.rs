@@ -1,14 +1,17 @@
 //! Retention, and the deletions that someone asks for. Each can be tried again after a failure at any step.
 
-use coroner_lifecycle::Text;
+use coroner_lifecycle::{SignedDuration, Text, Time};
 use coroner_model::Result;
-use coroner_model::store::{Cut, DeleteScope, Duty, Erased, Sharing};
+use coroner_model::store::{Cut, DeleteScope, Duty, Erased, Member, OwedDeletion, Sharing};
 
 use crate::condition::VERDICTS;
 use crate::connection::{ClickHouse, LONG_WORK};
 use crate::literal::{ids, list, text, texts};
 use crate::sharing::{decision_key, deletion_key};
 use crate::state::{Change, Topic, json, parse};
+
+/// A collector that has been gone for longer has no say in how long messages are kept.
+const LONGEST_ABSENCE: SignedDuration = SignedDuration::days(30);
 
 /// On observations.
 fn condition(scope: &DeleteScope, batches: &[i64]) -> String {
@@ -52,36 +55,37 @@ pub fn preview(store: &ClickHouse, scope: &DeleteScope, batches: &[i64]) -> Resu
     Ok(erased)
 }
 
-pub fn erase(store: &ClickHouse, scope: &DeleteScope, batches: &[i64], services: &[Text]) -> Result<bool> {
+pub fn erase(store: &ClickHouse, scope: &DeleteScope, batches: &[i64], services: &[Text], until: Time) -> Result<bool> {
     let store = &store.waiting(LONG_WORK);
     let own = format!("service IN {}", texts(services));
-    let within = format!("{own} AND {}", condition(scope, batches));
+    let matching = condition(scope, batches);
+    let within = format!("{own} AND batch <= {} AND {matching}", until.0);
     match scope {
-        DeleteScope::Service(name) if services.iter().any(|service| service == name) => {
-            let tables = [
-                "call_hours",
-                "changed_hours",
-                "verdicts",
-                "observations",
-                "origins",
-                "unjudged",
-            ];
-            tables.iter().try_for_each(|table| store.delete(table, &within, true))?;
+        DeleteScope::Service(name) if !services.iter().any(|service| service == name) => {
+            // Otherwise that is for its holder to do.
+            if !store.has("origins", &matching)? {
+                forget_service(store, name)?;
+            }
+        }
+        DeleteScope::Service(name) => {
+            if store.has("observations", &format!("{matching} AND batch > {}", until.0))? {
+                cut(store, &own, &within, true)?;
+            } else {
+                for table in [
+                    "call_hours",
+                    "changed_hours",
+                    "verdicts",
+                    "observations",
+                    "origins",
+                    "unjudged",
+                ] {
+                    store.delete(table, &matching, true)?;
+                }
+            }
             forget_service(store, name)?;
         }
-        DeleteScope::Service(name) => forget_service(store, name)?,
         DeleteScope::ReceivedBefore(Cut { at, .. }) => {
-            store.delete(
-                "skipped",
-                &format!("received_at < {} AND ifNull({own}, true)", at.0),
-                false,
-            )?;
-            let mut expired = store.removals_before(*at)?;
-            // Whatever those collectors still hold has expired too.
-            for row in store.stored(&[Topic::Deletion], &format!("AND revision < {}", at.0.max(0)))? {
-                expired.push(Change::remove(Topic::Deletion, deletion_key(&parse(&row.value)?)));
-            }
-            store.purge(expired)?;
+            expire_the_rest(store, &own, *at, until)?;
             if !store.has("observations", &within)? {
                 return Ok(false);
             }
@@ -92,12 +96,39 @@ pub fn erase(store: &ClickHouse, scope: &DeleteScope, batches: &[i64], services:
     Ok(true)
 }
 
+/// What collectors share goes only when it has expired for all of them.
+fn expire_the_rest(store: &ClickHouse, own: &str, at: Time, now: Time) -> Result<()> {
+    store.delete(
+        "skipped",
+        &format!("received_at < {} AND ifNull({own}, true)", at.0),
+        false,
+    )?;
+    let members = store.cluster()?.members;
+    let kept_since = |(member, _): &(Member, _)| member.keep.map_or(Time(0), |keep| now - keep);
+    let present = members.values().filter(|(_, age)| *age < LONGEST_ABSENCE);
+    let mut expired = store.removals_before(present.map(kept_since).fold(at, Time::min))?;
+    for row in store.stored(&[Topic::Deletion], "")? {
+        let owed: OwedDeletion = parse(&row.value)?;
+        if members
+            .get(&owed.collector)
+            .is_none_or(|member| now - row.age < kept_since(member))
+        {
+            expired.push(Change::remove(Topic::Deletion, deletion_key(&owed)));
+        }
+    }
+    store.purge(expired)
+}
+
 /// Deletes some observations and their streams' verdicts, and hands over what is left to be judged again.
 fn cut(store: &ClickHouse, own: &str, within: &str, is_asked_for: bool) -> Result<()> {
-    let losers = format!("(SELECT stream FROM unjudged FINAL WHERE {own} AND is_cut AND NOT is_done)");
+    let began = store.now()?;
+    // With those of a try that failed.
     store.run(&format!(
-        "INSERT INTO unjudged (service, stream, is_cut) SELECT DISTINCT service, stream, true FROM observations WHERE {within}"
+        "INSERT INTO unjudged (service, stream, is_cut) SELECT DISTINCT service, stream, true FROM observations WHERE {within}
+         UNION ALL SELECT service, stream, true FROM unjudged FINAL WHERE {own} AND is_cut AND NOT is_done"
     ))?;
+    let handed_over = format!("unjudged WHERE {own} AND revision >= {began}");
+    let losers = format!("(SELECT stream FROM {handed_over} AND is_cut)");
     if is_asked_for {
         let shares = |place: &str| format!("{place} IN (SELECT {place} FROM verdicts WHERE stream IN {losers})");
         store.run(&format!(
@@ -113,6 +144,13 @@ fn cut(store: &ClickHouse, own: &str, within: &str, is_asked_for: bool) -> Resul
     ))?;
     store.delete("observations", within, is_asked_for)?;
     store.delete("verdicts", &format!("stream IN {losers}"), is_asked_for)?;
+    // Another collector may have dealt with them too soon.
+    store.run(&format!(
+        "INSERT INTO changed_hours (service, hour) SELECT DISTINCT service, hour FROM changed_hours WHERE {own} AND revision >= {began}"
+    ))?;
+    store.run(&format!(
+        "INSERT INTO unjudged (service, stream, is_cut) SELECT service, stream, max(is_cut) FROM {handed_over} GROUP BY service, stream"
+    ))?;
     let unused = format!("{own} AND id NOT IN (SELECT origin FROM observations WHERE {own})");
     store.delete("origins", &unused, is_asked_for)
 }
@@ -134,6 +172,11 @@ fn forget_service(store: &ClickHouse, name: &str) -> Result<()> {
 }
 
 impl ClickHouse {
+    /// As a revision.
+    fn now(&self) -> Result<u64> {
+        Ok(self.numbers(&["toUnixTimestamp64Micro(now64(6))"], "system.one")?[0])
+    }
+
     pub(crate) fn has(&self, table: &str, condition: &str) -> Result<bool> {
         Ok(self.numbers(
             &["count()"],
@@ -160,7 +203,7 @@ impl ClickHouse {
         }
         self.change(&removals)?;
         // One that is set again meanwhile has a later revision.
-        let now = self.numbers(&["toUnixTimestamp64Micro(now64(6))"], "system.one")?[0];
+        let now = self.now()?;
         let keys = list(removals.iter().map(Change::name));
         self.waiting(LONG_WORK)
             .delete("state", &format!("(kind, key) IN {keys} AND revision <= {now}"), true)
