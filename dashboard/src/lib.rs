@@ -144,6 +144,9 @@ impl App {
         let outcome = Arc::clone(&self).permitted(Arc::clone(&self.readers), timed).await?;
         outcome.map_err(
             |failure| match self.backend.fault().filter(|_| failure.status.is_server_error()) {
+                Some(fault) if failure.status == axum::http::StatusCode::SERVICE_UNAVAILABLE => {
+                    HttpError::unavailable(format!("{fault} Also, {}", failure.message))
+                }
                 Some(fault) => HttpError::unavailable(fault),
                 None => failure,
             },
