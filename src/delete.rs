@@ -1,8 +1,9 @@
 //! `coroner delete`: erases one service's, machine's or customer's data, or undoes an import.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args};
 use coroner_model::store::Erased;
+use coroner_reports::words::counted;
 
 use crate::client::{Intent, Source};
 use crate::terminal::say;
@@ -41,7 +42,7 @@ pub fn run(options: Options) -> Result<()> {
         .collect();
     query.push(("preview", (!options.yes).to_string()));
     let client = options.source.connect(Intent::Change)?.with_credential();
-    client.wait_for_verdicts()?;
+    client.wait_for_verdicts().context("nothing was deleted")?;
     let place = client
         .own_folder()
         .map_or(client.url.clone(), |folder| folder.display().to_string());
@@ -51,7 +52,8 @@ pub fn run(options: Options) -> Result<()> {
         messages,
         ..
     } = serde_json::from_value(client.post("delete", &query, std::io::empty())?)?;
-    let what = format!("{records} records of {sessions} sessions, and {messages} reports and alerts, at {place}");
+    let [records, sessions] = [counted(records, "record"), counted(sessions, "session")];
+    let what = format!("{records} of {sessions}, and {messages} reports and alerts, at {place}");
     if !options.yes {
         say(format!("This would delete {what}."))?;
         bail!("nothing was deleted. It cannot be undone, so add --yes to go ahead");

@@ -25,12 +25,16 @@ pub fn run(options: &Options) -> Result<()> {
         let imported: Imported = serde_json::from_value(client.post("import", &options.files.pairs(path), input)?)?;
         let sentences = imported.sentences().join("\n  ");
         say(format!("{}: {sentences}", path.display()))?;
-
         services.extend(imported.services);
         Ok(())
     });
     if !services.is_empty() {
-        client.wait_for_verdicts()?;
+        if let Err(cause) = client.wait_for_verdicts() {
+            eprintln!(
+                "coroner: it is stored, and will show later: {}",
+                crate::terminal::printable(&cause.to_string())
+            );
+        }
         let only_service = services.first().filter(|_| services.len() == 1);
         let query = only_service
             .map(|service| serde_urlencoded::to_string([("service", service.as_str())]))

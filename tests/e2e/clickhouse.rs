@@ -133,6 +133,16 @@ fn two_fleets_on_two_collectors_give_the_figures_of_one_on_duckdb_though_a_colle
                 let page = second.fetch("/");
                 assert!(page.status == 503 && page.text().contains("ClickHouse cannot be used"));
                 assert!(page.text().contains("Ingest goes on") && second.fetch("/readyz").status == 200);
+                assert!(
+                    fails(second.cli("delete").args(["--service", "mail", "--yes"])).contains("nothing was deleted")
+                );
+                let table = second.file(
+                    "calls.csv",
+                    "session_id,tool,timestamp\nchat,search,2026-03-01T10:00:00Z\n",
+                );
+                for to in [&alone, &second] {
+                    to.import(&table, &["--service", "mail"]);
+                }
                 first = clickhouse.collector_in(first.stop(Signal::SIGKILL), &[]);
                 clickhouse.start();
             }
@@ -456,6 +466,7 @@ fn a_deletion_does_not_depend_on_a_collector_that_has_just_died_and_an_undone_im
     let holder = clickhouse.collector(&[]);
     holder.send(&[process("a", "laptop").calls(0.0, 2)]);
     holder.get("status");
+    assert!(fails(holder.cli("delete").args(["--import", "7", "--yes"])).contains("Ask the one that imported it"));
     holder.stop(Signal::SIGKILL);
     succeeds(asked.cli("delete").args(["--machine", "laptop", "--yes"]));
     assert_eq!(asked.get("summary")["calls"], 1);

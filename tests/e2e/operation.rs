@@ -153,7 +153,7 @@ fn one_services_or_one_machines_data_is_erased_from_the_disk() {
     ]);
     assert!(coroner.get("status")["calls"] == 16 && holds(coroner.folder.path(), "canary-of-mail"));
     let preview = coroner.cli("delete").args(["--service", "mail"]).output().unwrap();
-    assert!(String::from_utf8_lossy(&preview.stdout).contains("would delete 4 records of 1 sessions"));
+    assert!(String::from_utf8_lossy(&preview.stdout).contains("would delete 4 records of 1 session,"));
     assert!(!preview.status.success() && coroner.get("status")["calls"] == 16);
     assert!(fails(coroner.cli("delete").args(["--service", "nothing", "--yes"])).contains("No record"));
     for (flag, name, said, left) in [

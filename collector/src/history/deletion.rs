@@ -20,7 +20,13 @@ impl Publisher {
 
     pub fn preview(&self, scope: &DeleteScope) -> Result<Erased> {
         self.publish()?;
-        self.history.preview(scope, &self.batches(scope)?)
+        let batches = self.batches(scope)?;
+        let has_others = self.membership.with_cluster(|cluster| cluster.members.len() > 1);
+        if matches!(scope, DeleteScope::Imports(_)) && batches.is_empty() && has_others {
+            let words = "This collector has no such import, so nothing was deleted. Ask the one that imported it.";
+            return Err(StoreError::Query(words.into()));
+        }
+        self.history.preview(scope, &batches)
     }
 
     /// From its own services, and its own folder.

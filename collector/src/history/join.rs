@@ -29,6 +29,9 @@ pub fn join(store: &dyn Store, history: &dyn History, own_key: [u8; 16]) -> Resu
         horizon: Time(0),
         has_caught_up: false,
     })?;
+    if store.flushed_through()? > 0 {
+        tracing::warn!("This folder is moving into ClickHouse. That is done when `pending` in the status is 0.");
+    }
     Ok(collector)
 }
 
