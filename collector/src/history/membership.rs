@@ -185,7 +185,7 @@ impl Membership {
     }
 
     /// `inherit` is given the last holder, before that is forgotten.
-    pub fn claim(&self, duty: &Duty, inherit: impl FnOnce(Id) -> Result<()>) -> Result<Holder> {
+    pub fn claim(&self, duty: &Duty, inherit: impl FnOnce(Id) -> Result<()>) -> Result<()> {
         self.renew()?;
         if self.holder(duty) == Holder::Nobody {
             let last = self.with_cluster(|cluster| cluster.claims.get(duty).map(|(collector, _)| *collector));
@@ -193,7 +193,7 @@ impl Membership {
             self.history.claim(duty, self.id)?;
             self.renew()?;
         }
-        Ok(self.holder(duty))
+        Ok(())
     }
 
     /// Of two that claim it at once, the later wins. So a claim counts only when any such other would have shown.

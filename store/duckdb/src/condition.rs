@@ -36,7 +36,7 @@ impl fmt::Display for Condition {
 }
 
 impl Condition {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             sql: "true".into(),
             values: Vec::new(),

@@ -95,6 +95,17 @@ impl Lease {
         Ok(rows)
     }
 
+    pub fn append_rows<'a, T: Row + 'a>(
+        &self,
+        schema: &str,
+        table: &str,
+        rows: impl Iterator<Item = &'a T>,
+    ) -> Result<()> {
+        let mut columns = Columns::default();
+        rows.for_each(|row| columns.push(&[row.cells().as_ref()]));
+        self.append(schema, table, columns)
+    }
+
     pub fn append(&self, schema: &str, table: &str, columns: Columns) -> Result<()> {
         columns.append_to(&self.connection, schema, table).map_err(failed)
     }

@@ -135,10 +135,9 @@ pub fn empty(lease: &Lease) -> Result<()> {
 
 /// Adds the batches that have been judged since. A folder that publishes leaves its calls to ClickHouse.
 pub fn advance(lease: &Lease) -> Result<()> {
-    let sql = format!("SELECT rolled_up, batch, merged_rows, {ROWS}, EXISTS (FROM publication) FROM progress");
-    let (rolled_up, judged, merged, rows, publishes): (i64, i64, u64, u64, bool) =
-        lease.row(&sql, [], |row| row.try_into())?;
-    if !publishes {
+    let sql = format!("SELECT rolled_up, batch, merged_rows, {ROWS} FROM progress");
+    let (rolled_up, judged, merged, rows): (i64, i64, u64, u64) = lease.row(&sql, [], |row| row.try_into())?;
+    if !lease.publishes()? {
         let calls = counted_among(&format!("batch > {rolled_up} AND batch <= {judged}"));
         add(lease, &calls, 1)?;
         lease.run("UPDATE progress SET rolled_up = batch")?;

@@ -86,18 +86,12 @@ impl Publishing for DuckDb {
 }
 
 impl Lease {
-    fn publishes(&self) -> Result<bool> {
+    pub(crate) fn publishes(&self) -> Result<bool> {
         let mut known = lock(&self.instance.publishes);
         if known.is_none() {
             *known = Some(self.value("SELECT EXISTS (FROM publication)", [])?);
         }
         Ok(*known == Some(true))
-    }
-
-    fn append_rows<'a, T: Row + 'a>(&self, table: &str, rows: impl Iterator<Item = &'a T>) -> Result<()> {
-        let mut columns = Columns::default();
-        rows.for_each(|row| columns.push(&[row.cells().as_ref()]));
-        self.append(MAIN, table, columns)
     }
 }
 
@@ -175,8 +169,8 @@ impl Unpublished for Lease {
         let is_new = |row: &&ObservationRow| {
             held.insert((Some(row.batch), Some(row.stream), Some(row.began_at.0), Some(row.key)))
         };
-        self.append_rows("origins", rows.origins.iter())?;
-        self.append_rows("observations", rows.observations.iter().filter(is_new))
+        self.append_rows(MAIN, "origins", rows.origins.iter())?;
+        self.append_rows(MAIN, "observations", rows.observations.iter().filter(is_new))
     }
 
     fn evictable(&self, before: Time, most: usize) -> Result<Vec<Id>> {
@@ -197,7 +191,7 @@ impl Unpublished for Lease {
     }
 
     fn evict(&self, streams: &[Id]) -> Result<(u64, Time)> {
-        let mut own = Condition::on_sessions(&Default::default());
+        let mut own = Condition::new();
         own.and(&format!("stream IN {IDS}"), Some(id_list(streams.iter().copied())));
         let sql = format!("SELECT coalesce(max(last_seen_at), 0) FROM verdicts WHERE {own}");
         let last_seen_at = Time(self.value(&sql, own.params())?);

@@ -5,13 +5,12 @@ use std::ops::RangeInclusive;
 use coroner_lifecycle::{Id, Observation, SignedDuration, Time};
 use coroner_model::Result;
 use coroner_model::records::{Loader, Streams};
-use coroner_model::row::{Cell, Row};
+use coroner_model::row::Cell;
 use coroner_model::store::{
     DEFERRED, DeleteScope, Entry, FleetUse, Runs, ToJudge, Transaction, Unpublished, VerdictRow,
 };
 use duckdb::{params, params_from_iter};
 
-use crate::arrow::Columns;
 use crate::condition::{Condition, FLEET_USE};
 use crate::lease::{IDS, Lease, id_list};
 use crate::{rollups, session_counts};
@@ -178,9 +177,7 @@ impl Transaction for Lease {
                 session_counts::add(self, &condition, -1)?;
                 self.execute(&format!("DELETE FROM verdicts WHERE {condition}"), condition.params())?;
             }
-            let mut columns = Columns::default();
-            rows.iter().for_each(|row| columns.push(&[row.cells().as_ref()]));
-            self.append(&self.schema, "verdicts", columns)?;
+            self.append_rows(&self.schema, "verdicts", rows.iter())?;
             let entries: Vec<_> = rows.iter().map(VerdictRow::entry).collect();
             self.mark(&Vec::from_iter(
                 entries.iter().chain(outdated).map(|entry| entry.stream),
