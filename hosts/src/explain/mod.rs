@@ -231,7 +231,7 @@ pub fn judge_at_the_end(facts: Vec<Facts>) -> Vec<Judged> {
     let context = RuleContext {
         now: Time(i64::MAX),
         silence: SignedDuration::minutes(30),
-        gaps: &[],
+        gaps: &Default::default(),
         fleet: &Fleet::new(),
         habits: crate::habits,
     };

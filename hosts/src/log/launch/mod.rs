@@ -1,17 +1,18 @@
 //! Follows one server's launches through a log, and turns each line's meaning into an observation.
 
-use coroner_lifecycle::{
-    CallError, Details, Dialect, Event, EventName, HostEvent, Id, Method, Origin, Request, SignedDuration, Text, Time,
-};
+mod calls;
 
-use coroner_lifecycle::{Diagnosis, ProtocolFault, What, clean_name};
+use calls::OpenCall;
+use coroner_lifecycle::{
+    Details, Diagnosis, Event, EventName, HostEvent, Id, Origin, ProtocolFault, SignedDuration, Text, Time, What,
+    clean_name,
+};
 
 use super::format::{is_a_timeout, is_parse_error, spawn_error};
 use super::sink::{Extras, Sink};
 use super::stderr::Stderr;
 use crate::causes;
 
-const MOST_OPEN_CALLS: usize = 256;
 /// A stopped copy's close can be logged this long after the next copy's start.
 const LATE_CLOSE: SignedDuration = SignedDuration::secs(3);
 
@@ -49,14 +50,6 @@ pub struct Launch {
     /// For a format to remember one thing by.
     pub mark: Option<&'static str>,
     pub handshake_id: Option<Text>,
-}
-
-struct OpenCall {
-    /// What its result will be logged under.
-    id: Text,
-    tool: Option<Text>,
-    at: Time,
-    key: Id,
 }
 
 /// One server, at one line.
@@ -126,14 +119,7 @@ impl Server {
             .emit(HostEvent::WroteError);
         }
         let Some(launch) = &mut self.launch else { return };
-        for call in std::mem::take(&mut launch.calls) {
-            let cut_off_at = launch
-                .closed_at
-                .filter(|_| self.logs_results)
-                .map(|closed| closed.max(call.at));
-            let failure = cut_off_at.map(|_| sink.error("unanswered", None, None));
-            launch.write_call(call, cut_off_at, failure, sink);
-        }
+        launch.write_open_calls(self.logs_results, sink);
         let mut extras = std::mem::take(&mut launch.extras);
         let until = launch.closed_at.unwrap_or(at);
         extras.unanswered = extras.unanswered.or(launch
@@ -153,21 +139,6 @@ impl Launch {
     fn next_key(&mut self, at: Time) -> u64 {
         self.sequence = (at, if self.sequence.0 == at { self.sequence.1 + 1 } else { 0 });
         self.sequence.1 << 8
-    }
-
-    /// With no end it has no duration, so that a longer copy of the log can complete it.
-    fn write_call(&self, call: OpenCall, ended_at: Option<Time>, failure: Option<Box<CallError>>, sink: &mut dyn Sink) {
-        let duration = ended_at.map_or(SignedDuration::ZERO, |end| (end - call.at).max(SignedDuration(1)));
-        let request = Request {
-            dialect: Dialect::HostLog,
-            method: Method::Call,
-            tool: call.tool,
-            duration,
-            reply: None,
-            number: None,
-            failure,
-        };
-        sink.add(&self.origin, call.at, call.key, What::Request(request));
     }
 }
 
@@ -415,69 +386,5 @@ impl LogContext<'_> {
 
     pub fn version(&mut self, version: Option<&str>) {
         self.launch().origin.version = version.and_then(clean_name);
-    }
-
-    pub fn call(&mut self, id: &str, tool: Option<&str>) {
-        let at = self.at;
-        if self.launch().calls.len() == MOST_OPEN_CALLS {
-            let oldest = self.launch().calls.remove(0);
-            self.write_call(oldest, None, None);
-        }
-        let launch = self.launch();
-        let key = Id(launch.next_key(at) | 0xff);
-        launch.calls.push(OpenCall {
-            id: clean_name(id).unwrap_or_default(),
-            tool: tool.and_then(clean_name),
-            at,
-            key,
-        });
-    }
-
-    /// `failure` is a kind and a message. Returns the call's tool.
-    pub fn result(&mut self, id: &str, failure: Option<(&str, Option<&str>)>) -> Option<Text> {
-        let launch = self.server.launch.as_mut()?;
-        let id = clean_name(id)?;
-        let call = launch.calls.remove(launch.calls.iter().position(|call| call.id == id)?);
-        if failure.is_none() {
-            self.server.stderr = Stderr::default();
-        }
-        let tool = call.tool.clone();
-        let failure = failure.map(|(kind, message)| {
-            let mut failure = self.sink.error(kind, message, tool.as_deref());
-            // A tool's own error is its result, of which only a fingerprint is kept.
-            failure.text.take_if(|_| kind == "tool_error");
-            failure
-        });
-        self.write_call(call, Some(self.at), failure);
-        tool
-    }
-
-    fn write_call(&mut self, call: OpenCall, ended_at: Option<Time>, failure: Option<Box<CallError>>) {
-        if let Some(launch) = &self.server.launch {
-            launch.write_call(call, ended_at, failure, self.sink);
-        }
-    }
-
-    /// A call's error, as the TypeScript SDK words it.
-    pub fn call_failed(&mut self, id: &str, error: &str) {
-        let timed_out = error.contains("Request timed out") || error.contains("no response or progress");
-        let kind = match error {
-            _ if timed_out => "timeout",
-            _ if error.contains("Connection closed") => "connection_closed",
-            _ if error.contains("AbortError") => "cancelled",
-            _ => "tool_error",
-        };
-        let open_tool = self.result(id, Some((kind, Some(error))));
-        if timed_out {
-            let quote = Some(error.into());
-            self.emit_with(
-                HostEvent::CallTimedOut,
-                Details {
-                    open_tool,
-                    quote,
-                    ..Details::default()
-                },
-            );
-        }
     }
 }
