@@ -10,7 +10,7 @@ use coroner_model::analysis::Snapshot;
 use coroner_model::outbox::Outbox;
 use coroner_model::store::{Decision, Erased, Export, SqlResult, Store};
 use coroner_model::supervisor::{self, Worker};
-use coroner_model::{Backend, Clock, DeleteRequest, ImportError, Imported, Result, StoreError, lock};
+use coroner_model::{Backend, Clock, DeleteRequest, Health, ImportError, Imported, Result, StoreError, lock};
 
 use crate::history::{self, HistorySettings, Membership, Publisher};
 use crate::import::{ImportOptions, Importer};
@@ -98,7 +98,7 @@ impl Collector {
         )?);
         let maintenance = Maintenance {
             pipeline: Arc::clone(&pipeline),
-            eraser: judge.eraser.clone(),
+            judge: judge.clone(),
             config: Arc::clone(&config),
             importing: Arc::default(),
             publisher: publisher.clone(),
@@ -170,9 +170,7 @@ impl Collector {
 
 impl Backend for Collector {
     fn snapshot(&self) -> Result<Snapshot> {
-        let Pipeline {
-            backlog, health, store, ..
-        } = &*self.pipeline;
+        let Pipeline { backlog, store, .. } = &*self.pipeline;
         let config = Arc::clone(&self.maintenance.config);
         let publisher = self.publisher.as_deref();
         let published = |publisher: &Publisher| {
@@ -183,17 +181,18 @@ impl Backend for Collector {
         };
         // In this order, so that when `pending` is 0 the snapshot shows everything that was acknowledged.
         Ok(Snapshot {
-            pending: backlog.pending(),
+            health: self.health(),
             rebuild_progress: backlog
                 .rebuild_progress()
                 .or(publisher.and_then(Publisher::rebuild_progress)),
             reader: publisher.map_or_else(|| store.read(), published)?,
+            answers: Default::default(),
             has_history: publisher.is_some(),
             clickhouse_errors: publisher.map(Publisher::errors).unwrap_or_default(),
             fleet: Arc::clone(&lock(&self.judge.fleet)),
             now: self.clock().now(),
             habits: coroner_hosts::habits,
-            hashes: Box::new(move |name| {
+            hashes: Arc::new(move |name| {
                 config
                     .machines
                     .all_hashes(name)
@@ -204,10 +203,6 @@ impl Backend for Collector {
                 || self.receiver.witnesses.shares.clone(),
                 |publisher| publisher.membership.shares(),
             ),
-            lag: backlog.lag(),
-            fault: health.fault_words(),
-            deferred: health.deferred(),
-            database_bytes: self.pipeline.size(),
         })
     }
 
@@ -250,6 +245,22 @@ impl Backend for Collector {
 
     fn fault(&self) -> Option<&'static str> {
         self.pipeline.health.fault_words()
+    }
+
+    fn health(&self) -> Health {
+        let Pipeline { backlog, health, .. } = &*self.pipeline;
+        let pending = backlog.pending();
+        Health {
+            pending,
+            lag: if pending == 0 {
+                SignedDuration::ZERO
+            } else {
+                backlog.lag()
+            },
+            fault: self.fault(),
+            deferred: health.deferred(),
+            database_bytes: self.pipeline.size(),
+        }
     }
 
     fn import(&self, input: &mut dyn Read, options: &[(String, String)]) -> Result<Imported, ImportError> {

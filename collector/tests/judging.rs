@@ -2,12 +2,13 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use coroner_collector::{Collector, Settings};
 use coroner_duckdb::DuckDb;
 use coroner_lifecycle::{Reason, SignedDuration, Time};
 use coroner_model::analysis::{SessionDetail, Snapshot};
-use coroner_model::store::{Files, Store, Verdicts};
+use coroner_model::store::{Files, Records, Store, Verdicts};
 use coroner_model::{Backend, Clock, DeleteRequest, Filter, SessionSearch, Timestamp};
 
 const SILENCE: SignedDuration = SignedDuration::minutes(30);
@@ -49,7 +50,7 @@ fn call(collector: &Collector, service: &str, at: Time) {
 
 fn settled(collector: &Collector) -> Snapshot {
     let mut snapshots = std::iter::repeat_with(|| collector.snapshot().unwrap());
-    snapshots.find(|data| data.pending == 0).unwrap()
+    snapshots.find(|data| data.health.pending == 0).unwrap()
 }
 
 fn session(data: &Snapshot, service: &str) -> Option<SessionDetail> {
@@ -95,7 +96,7 @@ fn time_while_the_collector_was_down_is_not_silence() {
             .unwrap()
             .evidence
             .join(" ")
-            .contains("This collector was down")
+            .contains("The collector was down")
     );
     collector.close().unwrap();
 }
@@ -135,6 +136,45 @@ fn readers_get_the_old_verdicts_until_the_new_ones_are_whole_and_a_deletion_reac
     collector.close().unwrap();
     let file = std::fs::read(store.folder().join("coroner.duckdb")).unwrap();
     assert!(!file.windows(5).any(|bytes| bytes == b"notes"));
+}
+
+#[test]
+fn the_two_parts_of_a_page_see_the_same_sessions_though_more_have_been_judged() {
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
+    let store = store(folder.path());
+    let collector = open(store.clone(), &clock, SILENCE);
+    let sessions = |data: &Snapshot| Ok(data.summary(&Filter::default())?.sessions);
+    call(&collector, "notes", clock.now());
+    let earlier = settled(&collector);
+    call(&collector, "other", clock.now());
+    drop(settled(&collector));
+    assert_eq!(earlier.both(sessions, || sessions(&earlier)).unwrap(), (1, 1));
+    drop(earlier);
+    collector.close().unwrap();
+
+    let fork = store.read().unwrap().fork().unwrap();
+    let groups = fork.count_sessions(&Filter::default(), &SessionSearch::default(), &[]);
+    assert_eq!(groups.unwrap()[0].sessions, 2);
+}
+
+#[test]
+fn a_reader_that_goes_on_to_write_and_a_checkpoint_do_not_wait_for_each_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = store(folder.path());
+    store.choose_verdicts(SILENCE, true).unwrap();
+    let reader = store.read().unwrap();
+    let own = Arc::clone(&store);
+    let checkpoint = std::thread::spawn(move || own.vacuum_step());
+    let (done, outcome) = std::sync::mpsc::sync_channel(1);
+    std::thread::spawn(move || {
+        while !checkpoint.is_finished() {
+            assert!(reader.fork().is_some());
+            store.add_machine_aliases(&[Default::default()]).unwrap();
+        }
+        done.send(checkpoint.join().unwrap())
+    });
+    outcome.recv_timeout(Duration::from_secs(120)).unwrap().unwrap();
 }
 
 #[test]

@@ -62,8 +62,10 @@ function drop(node) {
 /** @returns {Promise<void>} */
 async function refresh() {
   const response = await fetch(location.href);
-  if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!page.getElementById("state")) throw new Error(response.statusText);
+  // A page that was opened in an outage has no content, nor its heading and filters.
+  if (page.getElementById("content") && !byId("content")) location.replace(location.pathname + location.search);
   prepare(page);
   for (const id of ["state", "content"]) {
     const [part, fresh] = [byId(id), page.getElementById(id)];

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -12,7 +13,7 @@ use axum::routing::get;
 use coroner_model::analysis::Snapshot;
 use coroner_model::metrics::Label;
 use coroner_model::store::{Column, SessionGroup};
-use coroner_model::{Filter, SessionSearch};
+use coroner_model::{Filter, Health, SessionSearch};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -21,23 +22,13 @@ use prometheus_client::registry::Registry;
 use crate::App;
 use crate::http_error::HttpError;
 
+/// Prometheus gives a scrape up after 10 s, unless it is told otherwise.
+const PATIENCE: Duration = Duration::from_secs(8);
+
 pub fn routes() -> Router<Arc<App>> {
     let ready = async |State(app): State<Arc<App>>| {
         app.backend.fault().map_or((StatusCode::OK, "ready"), |fault| {
             (StatusCode::SERVICE_UNAVAILABLE, fault)
-        })
-    };
-    let scrape = async |State(app): State<Arc<App>>| {
-        let text = app.read(|data, _| metrics(data)).await;
-        text.map(|text| {
-            (
-                [(
-                    CONTENT_TYPE,
-                    "application/openmetrics-text; version=1.0.0; charset=utf-8",
-                )],
-                text,
-            )
-                .into_response()
         })
     };
     Router::new()
@@ -46,6 +37,60 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/metrics", get(scrape))
 }
 
+/// While the store cannot be read, the collector's own figures matter most, so they are given without the others.
+async fn scrape(State(app): State<Arc<App>>) -> Result<impl IntoResponse, HttpError> {
+    // Before the stored counts, so that they are whole when `pending` is 0.
+    let health = app.backend.health();
+    let stored = tokio::time::timeout(PATIENCE, app.read(|data, _| stored_metrics(data))).await;
+    let stored = stored.ok().and_then(Result::ok);
+    let is_readable = stored.is_some();
+    let mut registry = stored.unwrap_or_else(|| Registry::with_prefix(PREFIX));
+    add_health(&mut registry, &health, is_readable);
+    coroner_model::metrics::register(&mut registry);
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(HttpError::internal)?;
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(CONTENT_TYPE, media_type)], text))
+}
+
+fn add_health(registry: &mut Registry, health: &Health, is_readable: bool) {
+    for (name, help, value) in [
+        ("pending", "Records that are stored and not yet judged", health.pending),
+        (
+            "lag_seconds",
+            "How far the verdicts are behind",
+            health.lag.as_secs_f64() as u64,
+        ),
+        (
+            "writable",
+            "1 unless the database cannot be written to",
+            health.fault.is_none().into(),
+        ),
+        (
+            "readable",
+            "1 unless the stored counts cannot be read",
+            is_readable.into(),
+        ),
+        (
+            "database_bytes",
+            "The size of the database and its log",
+            health.database_bytes,
+        ),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    let deferred = Family::<Label, Counter>::default();
+    for (reason, count) in &health.deferred {
+        deferred.get_or_create(&[("reason", *reason)]).inc_by(*count);
+    }
+    registry.register(
+        "deferred",
+        "Requests and connections that were asked to come back later",
+        deferred,
+    );
+}
+
+const PREFIX: &str = "coroner";
 /// Senders choose these names, so only so many of each get a label of their own.
 const MOST_NAMES: usize = 20;
 
@@ -87,7 +132,7 @@ fn host_endings(data: &Snapshot) -> Result<Family<Labels, Gauge>, HttpError> {
 }
 
 /// What is stored is a gauge, since retention lowers it.
-fn metrics(data: &Snapshot) -> Result<String, HttpError> {
+fn stored_metrics(data: &Snapshot) -> Result<Registry, HttpError> {
     let status = data.status(&Filter::default())?;
     let summary = data.summary(&Filter::default())?;
     let deliveries = data
@@ -95,7 +140,7 @@ fn metrics(data: &Snapshot) -> Result<String, HttpError> {
         .messages()?
         .into_iter()
         .flat_map(|message| message.deliveries);
-    let mut registry = Registry::with_prefix("coroner");
+    let mut registry = Registry::with_prefix(PREFIX);
     for (name, help, value) in [
         ("calls", "Calls stored", status.calls),
         ("sessions", "Sessions stored", status.sessions),
@@ -110,18 +155,6 @@ fn metrics(data: &Snapshot) -> Result<String, HttpError> {
             "refused",
             "Records and requests that were turned away for good",
             status.refused,
-        ),
-        ("pending", "Records that are stored and not yet judged", status.pending),
-        ("lag_seconds", "How far the verdicts are behind", status.lag_s as u64),
-        (
-            "writable",
-            "1 unless the database cannot be written to",
-            status.fault.is_none().into(),
-        ),
-        (
-            "database_bytes",
-            "The size of the database and its log",
-            status.database_bytes,
         ),
         (
             "last_export_timestamp_seconds",
@@ -147,11 +180,6 @@ fn metrics(data: &Snapshot) -> Result<String, HttpError> {
         .findings
         .iter()
         .for_each(|(code, count)| _ = findings.get_or_create(&[("finding", code.code())]).set(*count as i64));
-    let deferred = Family::<Label, Counter>::default();
-    status
-        .deferred
-        .iter()
-        .for_each(|(reason, count)| _ = deferred.get_or_create(&[("reason", *reason)]).inc_by(*count));
     registry.register("endings", "Ended sessions by reason", endings);
     registry.register(
         "host_endings",
@@ -159,13 +187,5 @@ fn metrics(data: &Snapshot) -> Result<String, HttpError> {
         host_endings(data)?,
     );
     registry.register("findings", "Sessions by finding", findings);
-    registry.register(
-        "deferred",
-        "Requests and connections that were asked to come back later",
-        deferred,
-    );
-    coroner_model::metrics::register(&mut registry);
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(HttpError::internal)?;
-    Ok(text)
+    Ok(registry)
 }

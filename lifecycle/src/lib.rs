@@ -10,6 +10,7 @@ mod error_text;
 mod event;
 mod facts;
 pub mod fleet;
+mod gaps;
 mod habits;
 mod id;
 mod name;
@@ -30,6 +31,7 @@ pub use event::{
 };
 pub use facts::{CUT_OFF_BAND, Facts, LastCall, REPLY_BANDS, RemoteFigures, StreamAggregator, TooEarly};
 pub use fleet::Measures;
+pub use gaps::{Gaps, InheritedGaps};
 pub use habits::{Copies, Habits};
 pub use id::Id;
 pub use name::{UNNAMED_SERVICE, clean_name, cut_name, identifier, is_placeholder, is_symbol};

@@ -5,8 +5,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 fn add(group: &mut Group<u8>, stratum: usize, machine: u32, deaths: u64, sessions: u64) {
-    group.add_sessions(stratum, machine, sessions);
-    group.add_deaths(stratum, machine, Rate::new(deaths, sessions), 0);
+    group.add_sessions(stratum, machine, sessions, 1);
+    group.add_deaths(stratum, machine, Rate::new(deaths, sessions), 0, 1);
 }
 
 /// Each part is a stratum, and some machines from a first number with one session each, of which the first few died.
@@ -72,6 +72,23 @@ fn one_machine_that_dies_all_day_does_not_make_a_release_worse() {
         let mut noisy = group(&[(1, 0, others, 2)]);
         add(&mut noisy, 1, 999, deaths, 400);
         assert_eq!(verdict(&noisy, &group(&[(1, 1000, 100, 2)])), Change::TooEarly);
+    }
+}
+
+#[test]
+fn a_machine_with_copies_counts_as_that_many_machines() {
+    let shapes = [(0, 0, 7, 90), (0, 3, 4, 6), (1, 1, 1, 20), (1, 0, 2, 55)];
+    let (mut one_by_one, mut together) = (Group::default(), Group::default());
+    for (number, (stratum, deaths, sessions, copies)) in (0..).zip(shapes) {
+        (0..copies).for_each(|copy| add(&mut one_by_one, stratum, 100 * number + copy, deaths, sessions));
+        together.add_sessions(stratum, number, sessions, copies.into());
+        together.add_deaths(stratum, number, Rate::new(deaths, sessions), 0, copies.into());
+    }
+    let baseline = group(&[(0, 0, 80, 9), (1, 100, 70, 5)]);
+    let [expected, found] = [&one_by_one, &together].map(|group| compare(group, &[&baseline], None));
+    assert_eq!(found.sessions_compared, expected.sessions_compared);
+    for (found, expected) in [(found.low, expected.low), (found.high, expected.high)] {
+        assert!((found.unwrap() - expected.unwrap()).abs() < 1e-9);
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the dashboard and the reports need of a running collector.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::net::IpAddr;
@@ -37,6 +38,16 @@ pub enum DeleteRequest {
     User(String),
 }
 
+/// What a collector knows without asking a store. The fields are as in [`crate::analysis::Status`].
+#[derive(Clone)]
+pub struct Health {
+    pub pending: u64,
+    pub lag: SignedDuration,
+    pub fault: Option<&'static str>,
+    pub deferred: BTreeMap<&'static str, u64>,
+    pub database_bytes: u64,
+}
+
 /// Any of these may block. The files that they give have no name any more.
 pub trait Backend: Send + Sync {
     fn snapshot(&self) -> Result<Snapshot>;
@@ -50,8 +61,9 @@ pub trait Backend: Send + Sync {
     fn decide(&self, decision: &Decision) -> Result<()>;
     fn clock(&self) -> &Clock;
     fn silence(&self) -> SignedDuration;
-    /// Why nothing can be stored at present.
+    /// Why nothing can be stored at present. This one and the next wait for no store.
     fn fault(&self) -> Option<&'static str>;
+    fn health(&self) -> Health;
     /// `options` are named as the flags of `coroner import`.
     fn import(&self, input: &mut dyn Read, options: &[(String, String)]) -> Result<Imported, ImportError>;
     /// What `coroner explain` prints. None if the text shows no launch, unless it `is_a_paste`. Nothing is stored.

@@ -19,7 +19,7 @@ mod search;
 pub mod store;
 pub mod supervisor;
 
-pub use backend::{Backend, DeleteRequest, NOTABLE_LAG, Peer};
+pub use backend::{Backend, DeleteRequest, Health, NOTABLE_LAG, Peer};
 pub use clock::{Clock, Timestamp};
 pub use error::{Result, StoreError};
 pub use filter::{Filter, UNNAMED};

@@ -18,7 +18,7 @@ const LIFE: &str = "life";
 /// Stored in postcard's encoding, so variants keep their order. A row's batch is that of its frame in the log.
 #[derive(Serialize, Deserialize)]
 pub enum StoredRow<'a> {
-    /// As schema 2 wrote an origin. [`StoredRow::current`] gives its present form.
+    /// As schema 2 wrote an origin. [`StoredRow::make_current`] gives its present form.
     Schema2Origin(#[serde(borrow)] [Cell<'a>; 16]),
     Observation(#[serde(borrow)] [Cell<'a>; 16]),
     Skipped {
@@ -34,12 +34,11 @@ pub enum StoredRow<'a> {
 }
 
 impl StoredRow<'_> {
-    pub fn current(self) -> Self {
-        match self {
-            Self::Schema2Origin(cells) => Self::Origin(std::array::from_fn(|index| {
+    pub fn make_current(&mut self) {
+        if let Self::Schema2Origin(cells) = self {
+            *self = Self::Origin(std::array::from_fn(|index| {
                 cells.get(index).copied().unwrap_or(Cell::Unsigned(None))
-            })),
-            row => row,
+            }));
         }
     }
 }

@@ -7,10 +7,10 @@ use coroner_lifecycle::fleet::LimitKind;
 use coroner_lifecycle::{FindingCode, Id, Reason, SignedDuration, Text, Time};
 
 /// The last session of a page. Sessions that arrive meanwhile do not shift later pages.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Cursor(pub Time, pub Id);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct SessionSearch {
     /// Any of these. None means all, here and in `findings`.
     pub reasons: Vec<Reason>,
@@ -63,7 +63,7 @@ coroner_lifecycle::codes! {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Term {
     /// A pid or the start of any of a session's ids, with the hashes that it would have as a machine or a customer.
     Name(String, Vec<Id>),

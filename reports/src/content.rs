@@ -7,8 +7,8 @@ use coroner_lifecycle::{SignedDuration, Time};
 use coroner_model::analysis::{
     Coverage, GroupHealth, HostLimit, PeriodHealth, Problem, Process, Snapshot, Summary, Trend,
 };
-use coroner_model::store::State;
-use coroner_model::{Filter, SessionSearch, StoreError};
+use coroner_model::store::{Column, State};
+use coroner_model::{Filter, SessionSearch, StoreError, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -53,12 +53,67 @@ pub struct Worse {
 impl Report {
     /// Without a start, the period is the 24 hours before its end.
     pub fn of(data: &Snapshot, filter: &Filter) -> Result<Self, StoreError> {
+        let from = filter.from.unwrap_or(filter.to.unwrap_or(data.now) - DEFAULT_PERIOD);
+        let period = filter.during(Some(from), filter.to);
+        let of_all_time = |data: &Snapshot| {
+            let releases = data.releases(&filter.during(None, filter.to))?;
+            Ok((releases, new_limits(data, filter, from)?))
+        };
+        let of_the_period = || {
+            let trend = data.trend(&period)?;
+            let problems = ProblemLists::of(data, filter, from, &trend)?;
+            Ok((
+                trend,
+                problems,
+                data.summary(&period)?,
+                data.early_death_table(&period)?,
+            ))
+        };
+        let ((mut latest_releases, new_limits), (trend, problems, summary, early_deaths)) =
+            data.both(of_all_time, of_the_period)?;
+        let latest = data.latest_releases(&period)?;
+        latest_releases.retain(|release| latest.get(&release.service) == Some(&release.name));
+        Ok(Self {
+            service: filter.service.clone(),
+            version: filter.version.clone(),
+            client: filter.client.clone(),
+            sampled: data.sampled(filter),
+            trend,
+            regressions: problems.regressions,
+            new_problems: problems.new,
+            worse_problems: problems.worse,
+            other_problems: problems.other,
+            latest_releases,
+            new_limits,
+            troubled_processes: data
+                .processes(&period)?
+                .into_iter()
+                .filter(Process::needs_attention)
+                .collect(),
+            summary,
+            early_deaths,
+            coverage: data.coverage(&period)?,
+        })
+    }
+}
+
+#[derive(Default)]
+struct ProblemLists {
+    regressions: Vec<Problem>,
+    new: Vec<Problem>,
+    worse: Vec<Worse>,
+    other: Vec<Problem>,
+}
+
+impl ProblemLists {
+    fn of(data: &Snapshot, filter: &Filter, from: Time, trend: &Trend) -> Result<Self, StoreError> {
         let to = filter.to.unwrap_or(data.now);
-        let from = filter.from.unwrap_or(to - DEFAULT_PERIOD);
-        let (period, up_to) = (filter.during(Some(from), filter.to), |end| filter.during(None, end));
-        let trend = data.trend(&period)?;
-        let before = data.problems(&filter.during(Some(trend.previous.from.0), Some(from)))?;
-        let old = data.problems(&up_to(Some(from)))?;
+        let earlier_times = filter.during(None, Some(from));
+        let before = data.problem_totals(
+            &filter.during(Some(trend.previous.from.0), Some(from)),
+            &[Column::Machines],
+        )?;
+        let old = data.problem_totals(&earlier_times, &[])?;
         // The report before this one was written a silence after its period. History that was imported since is not late.
         let silence = data.reader.progress()?.silence;
         let was_listening = data.count_matches(
@@ -68,85 +123,51 @@ impl Report {
                 ..SessionSearch::default()
             },
         )? > 0;
-        let is_late = |problem: &Problem| {
-            was_listening
-                && problem
-                    .first_found_at
-                    .is_some_and(|at| (from + silence..to + silence).contains(&at.0))
+        let is_late = |found_at: Option<Timestamp>| {
+            was_listening && found_at.is_some_and(|at| (from + silence..to + silence).contains(&at.0))
         };
-        let mut problems = data.problems(&period)?;
-        let late: Vec<_> = old
-            .iter()
-            .filter(|old| is_late(old) && problems.iter().all(|problem| problem.id != old.id))
-            .cloned()
-            .collect();
-        problems.extend(late);
-        let mut regressions = Vec::new();
-        let mut new_problems = Vec::new();
-        let mut worse_problems = Vec::new();
-        let mut other_problems = Vec::new();
+        let mut problems = data.problems(&filter.during(Some(from), filter.to))?;
+        let mut missing = data.first_found(filter)?;
+        missing.retain(|id, found_at| is_late(*found_at) && problems.iter().all(|problem| problem.id != *id));
+        if !missing.is_empty() {
+            let earlier = data.problems(&earlier_times)?.into_iter();
+            problems.extend(earlier.filter(|problem| missing.contains_key(&problem.id)));
+        }
+        let mut lists = Self::default();
         for problem in problems.into_iter().filter(Problem::needs_work) {
-            let earlier = before.iter().find(|earlier| earlier.id == problem.id);
-            let ours = reach(Some(&problem), &trend.current, &problem);
-            let theirs = reach(earlier, &trend.previous, &problem);
+            let earlier = before.get(&problem.id).cloned().unwrap_or_default();
+            // By machines where those are known, so that one noisy machine does not make a problem worse.
+            let reach = |sessions, machines, period: &PeriodHealth| match problem.machines {
+                0 => Rate::new(sessions, period.sessions_free_of_deaths.at_most.total),
+                _ => Rate::new(machines, period.machines_free_of_deaths.at_most.total),
+            };
+            let ours = reach(problem.sessions, problem.machines, &trend.current);
+            let theirs = reach(earlier.sessions, earlier.machines, &trend.previous);
             if problem.state == State::Regressed {
-                regressions.push(problem);
-            } else if is_late(&problem) || old.iter().all(|old| old.id != problem.id) {
-                new_problems.push(problem);
+                lists.regressions.push(problem);
+            } else if is_late(problem.first_found_at) || !old.contains_key(&problem.id) {
+                lists.new.push(problem);
             } else if ours.is_at_least_times(WORSE_BY, theirs) && ours.chance_of_excess_over(theirs) < FALSE_ALARMS {
-                worse_problems.push(Worse {
-                    sessions_before: earlier.map_or(0, |earlier| earlier.sessions),
+                lists.worse.push(Worse {
+                    sessions_before: earlier.sessions,
                     problem,
                 });
             } else {
-                other_problems.push(problem);
+                lists.other.push(problem);
             }
         }
-        let mut new_limits = data.host_limits(&up_to(filter.to))?;
-        let known = if new_limits.is_empty() {
-            Vec::new()
-        } else {
-            data.host_limits(&up_to(Some(from)))?
-        };
-        let is_same = |a: &HostLimit, b: &HostLimit| a.client == b.client && a.limit.agrees_with(&b.limit);
-        new_limits.retain(|limit| !known.iter().any(|known| is_same(known, limit)));
-        let latest = data.latest_releases(&period)?;
-        let mut latest_releases = data.releases(&up_to(filter.to))?;
-        latest_releases.retain(|release| latest.get(&release.service) == Some(&release.name));
-        Ok(Self {
-            service: filter.service.clone(),
-            version: filter.version.clone(),
-            client: filter.client.clone(),
-            sampled: data.sampled(filter),
-            trend,
-            regressions,
-            new_problems,
-            worse_problems,
-            other_problems,
-            latest_releases,
-            new_limits,
-            troubled_processes: data
-                .processes(&period)?
-                .into_iter()
-                .filter(Process::needs_attention)
-                .collect(),
-            summary: data.summary(&period)?,
-            early_deaths: data.early_death_table(&period)?,
-            coverage: data.coverage(&period)?,
-        })
+        Ok(lists)
     }
 }
 
-/// By machines where `now` knows them, so that one noisy machine does not make a problem worse.
-fn reach(problem: Option<&Problem>, period: &PeriodHealth, now: &Problem) -> Rate {
-    match now.machines {
-        0 => Rate::new(
-            problem.map_or(0, |problem| problem.sessions),
-            period.sessions_free_of_deaths.at_most.total,
-        ),
-        _ => Rate::new(
-            problem.map_or(0, |problem| problem.machines),
-            period.machines_free_of_deaths.at_most.total,
-        ),
-    }
+fn new_limits(data: &Snapshot, filter: &Filter, from: Time) -> Result<Vec<HostLimit>, StoreError> {
+    let mut limits = data.host_limits(&filter.during(None, filter.to))?;
+    let known = if limits.is_empty() {
+        Vec::new()
+    } else {
+        data.host_limits(&filter.during(None, Some(from)))?
+    };
+    let is_same = |a: &HostLimit, b: &HostLimit| a.client == b.client && a.limit.agrees_with(&b.limit);
+    limits.retain(|limit| !known.iter().any(|known| is_same(known, limit)));
+    Ok(limits)
 }

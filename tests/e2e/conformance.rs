@@ -92,7 +92,7 @@ fn import(backend: &dyn Backend, service: &str, calls: &[(&str, &str, i64, u64, 
 
 fn settled(backend: &dyn Backend) -> Box<dyn Reader> {
     eventually("the verdicts", || {
-        Some(backend.snapshot().unwrap()).filter(|data| data.pending == 0)
+        Some(backend.snapshot().unwrap()).filter(|data| data.health.pending == 0)
     })
     .reader
 }
@@ -235,7 +235,7 @@ fn sessions_and_their_calls_are_counted_listed_and_searched(backend: &dyn Backen
         reader.call_times(&[late.id], at(0), 2).unwrap(),
         [(late.id, at(125)), (late.id, at(140))]
     );
-    let parts = reader.entries(Entries::OfSession(late.id)).unwrap();
+    let parts = reader.entries(Entries::OfSession(&late)).unwrap();
     assert_eq!(reader.facts(&parts).unwrap()[0].call_count(), 3);
     let (ends, total) = reader.timeline(&late, &parts, (1, 1), &[]).unwrap();
     assert_eq!(

@@ -34,7 +34,7 @@ fn below_the_floor_of_free_space_senders_wait_and_nothing_is_deleted() {
 }
 
 /// The schema that holds the verdicts, under the default silence.
-fn verdict_set() -> String {
+pub fn verdict_set() -> String {
     format!("verdicts_{}_1800000000", coroner_lifecycle::RULES_VERSION)
 }
 

@@ -5,6 +5,8 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use serde_json::{Value, json};
 
+use crate::cases::{pile_up, unknown_policy};
+use crate::operation::verdict_set;
 use crate::support::*;
 
 const HOUR: f64 = 3600.0;
@@ -141,6 +143,38 @@ fn late_records_retries_and_deletion_leave_the_rollups_true() {
             assert_rollups_hold(&coroner);
         }
     }
+}
+
+#[test]
+fn the_copies_of_sessions_follow_late_records_and_deletion_and_are_made_again_when_missing() {
+    let crash = |name: &str| process(name, name).calls(0.0, 2).crash(100.0);
+    let crashes = (0..300).map(|index| crash(&format!("stays-{index}")));
+    let sessions = [pile_up(), unknown_policy(), crashes.chain([crash("goes")]).collect()].concat();
+    let mut records: Vec<_> = sessions.iter().flat_map(Emitter::apart).collect();
+    records.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(3));
+    // Under a cap, a few hundred rows are enough to be packed. That is done before it stops.
+    let capped = [("CORONER_RETENTION__MAX_SIZE", "32MiB")];
+    let coroner = Coroner::start_with_env(&capped);
+    for batch in records.chunks(records.len().div_ceil(6)) {
+        coroner.send(batch);
+        coroner.get("status");
+    }
+    let coroner = Coroner::start_in_with_env(coroner.stop(Signal::SIGTERM), &capped);
+    succeeds(coroner.cli("delete").args(["--machine", "goes", "--yes"]));
+    let lists = |coroner: &Coroner| ["problems?kind=all", "host-limits", "tools"].map(|route| coroner.items(route));
+    let kept_up = lists(&coroner);
+    assert!(kept_up.iter().all(|items| !items.is_empty()));
+
+    let folder = coroner.stop(Signal::SIGTERM);
+    let database = duckdb::Connection::open(folder.path().join("data/coroner.duckdb")).unwrap();
+    let packed = format!("SELECT bool_or(is_packed) FROM {}.problem_sessions", verdict_set());
+    assert!(database.query_row(&packed, [], |row| row.get::<_, bool>(0)).unwrap());
+    for table in ["problem_sessions", "measured_sessions", "session_counts"] {
+        let drop = format!("DROP TABLE {}.{table}", verdict_set());
+        database.execute_batch(&drop).unwrap();
+    }
+    drop(database);
+    assert_eq!(lists(&Coroner::start_in(folder, &[])), kept_up);
 }
 
 #[test]

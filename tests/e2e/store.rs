@@ -194,8 +194,13 @@ fn a_machine_that_an_earlier_schema_stored_keeps_its_hash() {
             earlier.to_string()
         );
     }
-    succeeds(coroner.cli("delete").args(["--machine", "laptop", "--yes"]));
-    assert!(coroner.sessions("").iter().all(|session| session["machine"].is_null()));
+    let delete = |coroner: &Coroner| {
+        succeeds(coroner.cli("delete").args(["--machine", "laptop", "--yes"]));
+        assert!(coroner.sessions("").iter().all(|session| session["machine"].is_null()));
+    };
+    delete(&coroner);
+    coroner.send(&[process("goes-on", "Laptop").calls(0.0, 1)]);
+    delete(&serve_for_good(coroner.stop(Signal::SIGTERM)));
 }
 
 #[test]
@@ -237,7 +242,7 @@ fn a_released_write_ahead_log_is_flushed_whole_and_only_once() {
 
 #[test]
 fn a_database_of_each_released_schema_opens_whole() {
-    [1, 2, 4, 5, 6]
+    [1, 2, 4, 5, 6, 7]
         .into_iter()
         .for_each(|version| assert_whole(&serve_for_good(folder_of_schema(version))));
     let problems = serve_for_good(folder_of_schema(5)).items("problems?state=resolved");

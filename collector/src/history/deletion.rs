@@ -38,7 +38,7 @@ impl Publisher {
         let services = self
             .membership
             .services(|holder, _| is_import || holder == self.author.collector);
-        self.erase_within(&mut turn, scope, &services)
+        self.erase_within(&mut turn, scope, &services).map(drop)
     }
 
     fn erase_published(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text], until: Time) -> Result<()> {
@@ -50,22 +50,22 @@ impl Publisher {
         Ok(())
     }
 
-    /// The history goes first, or what is left in the folder would fetch the rest back.
-    fn erase_within(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text]) -> Result<()> {
+    /// The history goes first, or what is left in the folder would fetch the rest back. Gives what the folder had.
+    fn erase_within(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text]) -> Result<u64> {
         self.erase_published(turn, scope, services, self.pipeline.clock.now())?;
         self.pipeline.flush()?;
-        self.eraser.erase(&match scope {
+        self.judge.erase(&match scope {
             DeleteScope::Customer(customer, _) => {
                 DeleteScope::Customer(*customer, self.pipeline.store.streams_of(*customer)?)
             }
             other => other.clone(),
-        })?;
-        Ok(())
+        })
     }
 
     fn carry_out(&self, turn: &mut Turn, deletion: &OwedDeletion, services: &[Text]) -> Result<()> {
-        self.erase_within(turn, &deletion.scope, services)?;
-        self.pipeline.remove_damaged_files(|_| true)?;
+        if self.erase_within(turn, &deletion.scope, services)? > 0 || !deletion.matched_nothing {
+            self.pipeline.remove_damaged_files(|_| true)?;
+        }
         self.pipeline.compact()?;
         self.history.settle(deletion)?;
         self.membership.renew()
@@ -87,7 +87,7 @@ impl Publisher {
     }
 
     /// It waits for the collectors that are running. The others erase their folders when they are next started.
-    pub fn delete(&self, scope: &DeleteScope) -> Result<()> {
+    pub fn delete(&self, scope: &DeleteScope, matched_nothing: bool) -> Result<()> {
         let Self {
             membership, pipeline, ..
         } = self;
@@ -97,6 +97,7 @@ impl Publisher {
             id,
             collector,
             scope: scope.clone(),
+            matched_nothing,
         };
         let asked_at = pipeline.clock.now();
         let mut turn = lock(&self.turn);

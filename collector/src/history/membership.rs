@@ -19,6 +19,7 @@ pub struct Membership {
     pipeline: Arc<Pipeline>,
     history: Arc<dyn History>,
     id: Id,
+    location: String,
     lease: Duration,
     keep: Option<SignedDuration>,
     shares: BTreeMap<String, f64>,
@@ -61,6 +62,11 @@ impl Membership {
             pipeline: Arc::clone(pipeline),
             history: Arc::clone(&settings.store),
             id,
+            location: format!(
+                "{} on {}",
+                pipeline.store.folder().display(),
+                rustix::system::uname().nodename().to_string_lossy()
+            ),
             lease: settings.lease,
             keep,
             shares,
@@ -76,6 +82,7 @@ impl Membership {
     fn member(&self, active: impl Iterator<Item = Id>, has_stopped: bool) -> Member {
         let share = |(service, share): (&String, &f64)| (Duty::Judging(service.into()).id(), *share);
         Member {
+            location: self.location.clone(),
             active: active.collect(),
             has_stopped,
             is_behind: self.pipeline.backlog.is_behind(),
@@ -179,7 +186,7 @@ impl Membership {
         if let (Holder::Other, Duty::Judging(service)) = (holder, duty)
             && view.conflicts.insert(service.clone(), Instant::now()).is_none()
         {
-            tracing::error!("{}", conflict(service));
+            tracing::error!("{}", conflict(&view.cluster, service));
         }
         holder
     }
@@ -269,12 +276,18 @@ impl Membership {
             at.elapsed() < self.lease * IDLE_LEASES && matches!(holder, Holder::Other | Holder::Unknown)
         });
         view.conflicts = conflicts;
-        view.conflicts.keys().map(|service| conflict(service)).collect()
+        view.conflicts
+            .keys()
+            .map(|service| conflict(&view.cluster, service))
+            .collect()
     }
 }
 
-fn conflict(service: &str) -> String {
+fn conflict(cluster: &Cluster, service: &Text) -> String {
+    let claim = cluster.claims.get(&Duty::Judging(service.clone()));
+    let holder = claim.and_then(|(holder, _)| cluster.members.get(holder));
+    let location = holder.map_or("", |(member, _)| &member.location);
     format!(
-        "Another collector judges the service {service:?}, so this one refuses it. Send all of a service to one collector."
+        "Another collector judges the service {service:?}, so this one refuses it. Send all of it to the one at {location:?}."
     )
 }

@@ -22,7 +22,7 @@ pub use join::join;
 pub use membership::{Holder, Membership};
 
 use self::round::Round;
-use crate::judge::{Eraser, Judge, Window};
+use crate::judge::Judge;
 use crate::pipeline::Pipeline;
 
 /// ClickHouse wants few and large inserts, so while records keep coming they are gathered for this long.
@@ -42,8 +42,7 @@ pub struct Publisher {
     pipeline: Arc<Pipeline>,
     pub history: Arc<dyn History>,
     pub membership: Membership,
-    window: Window,
-    eraser: Eraser,
+    judge: Judge,
     keeps: SignedDuration,
     pub author: Author,
     turn: Mutex<Turn>,
@@ -84,8 +83,7 @@ impl Publisher {
             pipeline: Arc::clone(pipeline),
             history: settings.store,
             membership,
-            window: judge.window.clone(),
-            eraser: judge.eraser.clone(),
+            judge: judge.clone(),
             keeps: settings.window.into(),
             author: Author {
                 collector: publication.collector,
@@ -129,7 +127,7 @@ impl Publisher {
                 Ok(Round::Waits) => backlog.pause(GATHERING / 5),
                 Err(_) => backlog.pause(RETRY),
             }
-            backlog.gather(GATHERING);
+            backlog.gather(GATHERING, |_| false);
         }
     }
 

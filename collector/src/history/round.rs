@@ -55,7 +55,7 @@ impl Publisher {
         }
         if !again.is_empty() {
             self.recall(turn, &again, &HashSet::default())?;
-            last_mark = self.window.mark(&again)?;
+            last_mark = self.judge.mark(&again)?;
             turn.changed
                 .extend(handed_over.iter().map(|handed| handed.service.clone()));
         }
@@ -70,9 +70,11 @@ impl Publisher {
         if is_quiet || turn.summed.0.elapsed() >= turn.summed.1 * RESTS || !turn.publication.has_caught_up {
             self.add_up(turn)?;
         }
+        let inherited_gaps = pipeline.store.begin()?.gaps()?.inherited;
         self.set_position(turn, |position| {
             position.progress = progress;
             position.runs = runs;
+            position.inherited_gaps = inherited_gaps;
         })?;
         if !std::mem::replace(&mut turn.publication.has_caught_up, true) {
             pipeline.store.set_publication(&turn.publication)?;
@@ -95,7 +97,7 @@ impl Publisher {
             tracing::warn!(
                 "ClickHouse has lost some of what was published. What this folder still holds is sent again."
             );
-            self.window.mark_all()?;
+            self.judge.mark_all()?;
             turn.publication.batch = position.batch;
             turn.publication.has_caught_up = false;
         } else if position.batch > turn.publication.batch {
@@ -157,10 +159,10 @@ impl Publisher {
     fn take(&self, turn: &mut Turn, service: &Text) -> Result<bool> {
         let duty = Duty::Judging(service.clone());
         let inherit = |last: Id| {
-            // The time between that one's last run and this one's first is no silence.
-            self.window
-                .add_earlier_runs(&self.history.position(last)?.unwrap_or_default().runs)?;
-            turn.publication.horizon = self.pipeline.clock.now();
+            let now = self.pipeline.clock.now();
+            let position = self.history.position(last)?.unwrap_or_default();
+            self.judge.inherit_gaps(service, &position.gaps_until(now, service))?;
+            turn.publication.horizon = now;
             self.pipeline.store.set_publication(&turn.publication)
         };
         if self.membership.holder(&duty) == Holder::Nobody {
@@ -209,7 +211,7 @@ impl Publisher {
 
     fn learn(&self, service: &Text) -> Result<()> {
         let profile = fleet::learn(&*self.history.read(self.author.collector), service)?;
-        self.window.adopt(service, profile)
+        self.judge.adopt(service, profile)
     }
 
     fn add_up(&self, turn: &mut Turn) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use coroner_lifecycle::{Id, SignedDuration, Text, Time};
-use coroner_model::store::{Published, VerdictRow};
+use coroner_lifecycle::{Id, Text, Time};
+use coroner_model::store::{Published, VerdictRow, WINDOW_MARGIN};
 use coroner_model::{Result, neighbourhood};
 use foldhash::{HashMap, HashSet};
 
@@ -12,8 +12,6 @@ use super::{Publisher, Turn};
 const MOST_MARKS: usize = 20_000;
 /// Their observations are in memory together.
 const MOST_RECALLED: usize = 1000;
-/// A session that began this long after the horizon has all its neighbours in the folder.
-const MARGIN: SignedDuration = SignedDuration::days(1);
 
 impl Publisher {
     /// Those with marks up to `through`. The `whole` ones have just been fetched back, and the `cut` ones lost records there.
@@ -44,7 +42,7 @@ impl Publisher {
                 continue;
             }
             let is_exposed = |row: &&VerdictRow| {
-                row.started_at < turn.publication.horizon + MARGIN && !surrounded.contains(&row.stream)
+                row.started_at < turn.publication.horizon + WINDOW_MARGIN && !surrounded.contains(&row.stream)
             };
             let exposed: Vec<_> = rows.iter().filter(is_exposed).collect();
             surrounded.extend(exposed.iter().map(|row| row.stream));
@@ -60,7 +58,7 @@ impl Publisher {
                 .map(|row| &row.service)
                 .chain(earlier.iter().map(|old| &old.service));
             turn.changed.extend(services.cloned());
-            self.window.unmark(&streams, seen)?;
+            self.judge.unmark(&streams, seen)?;
         }
     }
 
@@ -146,14 +144,14 @@ impl Publisher {
                 missing.remove(&row.stream);
             }
         }
-        self.window.unmark(&Vec::from_iter(missing), seen).map(|()| true)
+        self.judge.unmark(&Vec::from_iter(missing), seen).map(|()| true)
     }
 
     pub(super) fn recall(&self, turn: &mut Turn, streams: &[Id], only_read: &HashSet<Id>) -> Result<()> {
         for some in streams.chunks(MOST_RECALLED) {
             let rows = self.history.observations(some)?;
             turn.recalled += rows.observations.len();
-            self.window.restore(rows, only_read)?;
+            self.judge.restore(rows, only_read)?;
         }
         Ok(())
     }

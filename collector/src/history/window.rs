@@ -38,7 +38,7 @@ impl Publisher {
         let mut evicted = 0;
         while !self.pipeline.backlog.state().stopping
             && self.pipeline.backlog.state().rebuild.is_none()
-            && let Some(records) = self.window.evict(before, &mut turn.publication)?
+            && let Some(records) = self.judge.evict(before, &mut turn.publication)?
         {
             evicted += records;
         }

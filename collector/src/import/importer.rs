@@ -169,7 +169,7 @@ impl Importer {
 fn wait_for_room(pipeline: &Pipeline) {
     let began = std::time::Instant::now();
     let is_tight = || pipeline.cap.is_some() && pipeline.room() != Room::Enough && began.elapsed().as_secs() < 60;
-    let is_behind = || pipeline.backlog.pressure() > MOST_UNJUDGED && pipeline.health.fault().is_none();
+    let is_behind = || pipeline.backlog.state().pressure() > MOST_UNJUDGED && pipeline.health.fault().is_none();
     while (is_behind() || is_tight()) && !pipeline.backlog.state().stopping {
         pipeline.backlog.pause(Duration::from_millis(20));
     }

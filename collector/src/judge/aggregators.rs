@@ -8,6 +8,8 @@ use coroner_model::store::{Entry, ToJudge, Transaction};
 use coroner_model::{Result, supervisor};
 use foldhash::HashMap;
 
+use super::facts_cache::FactsCache;
+
 /// In observations, which are held so that a late one can find its place.
 const MOST_HELD: usize = 200_000;
 const FEWEST_HELD_EACH: usize = 2;
@@ -106,18 +108,20 @@ impl Aggregators {
     pub fn fold(
         &mut self,
         transaction: &dyn Transaction,
+        cache: &FactsCache,
         mut fresh: Streams,
         stored: &[Entry],
         judged: i64,
     ) -> Result<Folded> {
         let mut folded = Folded::default();
+        folded.facts.reserve(fresh.len());
         fresh.retain(|stream, observations| {
             !self
                 .held
                 .get_mut(stream)
                 .is_some_and(|held| held.add(*stream, observations, &mut folded))
         });
-        self.resume(transaction, &mut fresh, stored, &mut folded)?;
+        self.resume(transaction, cache, &mut fresh, stored, &mut folded)?;
 
         let mut known = first_batches(stored);
         known.retain(|stream, _| fresh.contains_key(stream));
@@ -144,6 +148,7 @@ impl Aggregators {
     fn resume(
         &mut self,
         transaction: &dyn Transaction,
+        cache: &FactsCache,
         fresh: &mut Streams,
         stored: &[Entry],
         folded: &mut Folded,
@@ -159,7 +164,7 @@ impl Aggregators {
         };
         let entries: Vec<Entry> = stored.iter().filter(goes_on).copied().collect();
         let first_batches = first_batches(&entries);
-        for facts in transaction.facts(&entries)? {
+        for facts in cache.facts(transaction, &entries)? {
             let stream = facts.stream;
             let Some((aggregator, observations)) = StreamAggregator::resume(facts).zip(fresh.get_mut(&stream)) else {
                 continue;

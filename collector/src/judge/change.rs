@@ -10,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::MOST_AT_ONCE;
 use super::aggregators::Arrival;
+use super::facts_cache::FactsCache;
 use super::fleet::Digests;
 use super::row::{self, Stored};
 
@@ -40,6 +41,7 @@ fn first_decided_at(row: &VerdictRow, arrival: Arrival, context: &RuleContext) -
 /// Judges a change and its direct neighbours. Returns those whose own neighbours must follow.
 pub fn judge_around(
     transaction: &dyn Transaction,
+    cache: &mut FactsCache,
     change: Change,
     context: &RuleContext,
     services: &mut BTreeSet<Text>,
@@ -75,7 +77,7 @@ pub fn judge_around(
         .map(|neighbour| neighbour.entry)
         .filter(|entry| !replaced_streams.contains(&entry.stream))
         .collect();
-    facts.extend(transaction.facts(&kept)?.into_iter().map(|facts| {
+    facts.extend(cache.facts(transaction, &kept)?.into_iter().map(|facts| {
         let entry = &stored[&facts.id].entry;
         (
             facts,
@@ -99,10 +101,8 @@ pub fn judge_around(
         );
     }
 
-    let (later, all): (Vec<_>, Vec<_>) = facts
-        .into_iter()
-        .map(|(facts, _)| facts)
-        .partition(|facts| is_deferred(Extent::of(facts)));
+    let mut all = Vec::from_iter(facts.into_iter().map(|(facts, _)| facts));
+    let later = Vec::from_iter(all.extract_if(.., |facts| is_deferred(Extent::of(facts))));
     let later_ids: HashSet<Id> = later.iter().map(|facts| facts.id).collect();
     let mut judged = supervisor::guard("rules", || judge(all, context)).or_else(|_| judge_apart(&inputs, context))?;
     judged.retain(|judged| !later_ids.contains(&judged.facts.id));
@@ -113,7 +113,7 @@ pub fn judge_around(
         .iter()
         .map(|judged| (judged, judged.verdict.as_ref().map(|_| judged.facts.id), true));
     let is_rebuilding = !transaction.progress()?.is_whole;
-    let mut changed = Vec::new();
+    let mut changed = Vec::with_capacity(judged.len());
     for (judged, session, counts_calls) in homes.chain(guests.iter().map(|(guest, home)| (guest, *home, false))) {
         if steps(judged.facts.id) > 1 {
             continue;
@@ -173,6 +173,7 @@ pub fn judge_around(
         .map(VerdictRow::entry)
         .partition(|entry| is_in_crowd(entry.extent()));
     transaction.defer(&in_crowd)?;
+    cache.replace(&outdated, changed);
     Ok(spreading)
 }
 

@@ -1,20 +1,13 @@
 //! Deletes observations, and leaves the verdicts as a rebuild from the rest would.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use coroner_model::store::DeleteScope;
 use coroner_model::{Result, StoreError};
 
 use super::pass::{CHUNK, JudgeState};
-use super::{MOST_AT_ONCE, attempt};
+use super::{Judge, MOST_AT_ONCE, attempt};
 use crate::pipeline::Pipeline;
-
-#[derive(Clone)]
-pub struct Eraser {
-    pub(super) pipeline: Arc<Pipeline>,
-    pub(super) state: Arc<Mutex<JudgeState>>,
-}
 
 fn why(scope: &DeleteScope) -> &'static str {
     match scope {
@@ -27,7 +20,7 @@ fn why(scope: &DeleteScope) -> &'static str {
     }
 }
 
-impl Eraser {
+impl Judge {
     /// In steps, between which the judge has its turn. Returns how many observations it deleted.
     pub fn erase(&self, scope: &DeleteScope) -> Result<u64> {
         let mut deleted = 0;

@@ -6,6 +6,7 @@
 mod aggregators;
 mod change;
 mod erasure;
+mod facts_cache;
 mod fleet;
 mod heartbeats;
 mod pass;
@@ -18,10 +19,8 @@ use std::time::{Duration, Instant};
 use coroner_lifecycle::{SignedDuration, Time};
 use coroner_model::supervisor::{self, Worker};
 use coroner_model::{Result, lock, metrics};
-pub use erasure::Eraser;
-use pass::JudgeState;
-pub use pass::SharedFleet;
-pub use window::Window;
+use facts_cache::FactsCache;
+use pass::{JudgeState, SharedFleet};
 
 use crate::pipeline::{Pipeline, Rebuild, StorageFault};
 
@@ -37,9 +36,11 @@ const PULSE: SignedDuration = SignedDuration::secs(5);
 /// A wait that overruns by this much means that this machine slept.
 const SLEPT: SignedDuration = SignedDuration::secs(30);
 
+/// For other threads, which take turns with its own.
+#[derive(Clone)]
 pub struct Judge {
-    pub eraser: Eraser,
-    pub window: Window,
+    pipeline: Arc<Pipeline>,
+    state: Arc<Mutex<JudgeState>>,
     pub fleet: SharedFleet,
 }
 
@@ -60,11 +61,13 @@ impl Judge {
         };
         transaction.extend_run(Time(through))?;
         transaction.begin_run(clock.now())?;
-        let mut state = JudgeState::new(silence, transaction.runs()?.gaps());
+        let mut state = JudgeState::new(silence, transaction.gaps()?);
         state.is_told_the_fleet = store
             .publication()?
             .is_some_and(|publication| publication.has_caught_up);
         transaction.commit()?;
+        // The judge can do without it, so a row that cannot be read does not stop the start.
+        state.cache = FactsCache::load(&*store.begin()?).unwrap_or_default();
         // Even with none, nothing looks settled before the time that has passed is reviewed.
         backlog.committed(through, unjudged.saturating_sub(backlog.state().unjudged));
         match judged + unjudged {
@@ -76,18 +79,14 @@ impl Judge {
                 judged,
             })),
         }
-        let fleet = Arc::clone(&state.shared_fleet);
-        let eraser = Eraser {
+        let judge = Self {
             pipeline: Arc::clone(pipeline),
+            fleet: Arc::clone(&state.shared_fleet),
             state: Arc::new(Mutex::new(state)),
         };
-        let own = eraser.clone();
+        let own = judge.clone();
         workers.push(supervisor::spawn("judge", move || run(&own.pipeline, &own.state)));
-        let window = Window {
-            pipeline: Arc::clone(pipeline),
-            state: Arc::clone(&eraser.state),
-        };
-        Ok(Self { eraser, window, fleet })
+        Ok(judge)
     }
 }
 
@@ -114,8 +113,9 @@ fn round(pipeline: &Pipeline, state: &Mutex<JudgeState>) -> Result<()> {
     }
     backlog.judged(passed.through, passed.records, !passed.is_conclusive);
     pipeline.store.tidy(backlog.unjudged() > FLOOD)?;
-    if backlog.pending() > 0 && backlog.state().unjudged < MOST_AT_ONCE as u64 {
-        backlog.gather((2 * began.elapsed()).min(LONGEST_REST));
+    if backlog.pending() > 0 && !passed.was_full {
+        let rest = (2 * began.elapsed()).min(LONGEST_REST);
+        backlog.gather(rest, |waiting| waiting.unjudged >= pass::CHUNK);
     }
     wait(pipeline, state)
 }
@@ -157,7 +157,7 @@ mod tests {
 
     #[test]
     fn a_panic_costs_one_attempt_and_is_called_a_bug() {
-        let state = Mutex::new(JudgeState::new(SignedDuration::ZERO, Vec::new()));
+        let state = Mutex::new(JudgeState::new(SignedDuration::ZERO, Default::default()));
         let error = attempt::<()>(&state, |_| panic!("in a rule")).unwrap_err();
         assert!(StorageFault::of(&error).words().contains("hit a bug"));
         assert!(attempt(&state, |state| Ok(state.next_review)).unwrap().is_some());

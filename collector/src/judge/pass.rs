@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use coroner_lifecycle::fleet::{Fleet, ServiceProfile};
-use coroner_lifecycle::{Id, RuleContext, SignedDuration, Text, Time};
+use coroner_lifecycle::{Gaps, Id, RuleContext, SignedDuration, Text, Time};
 use coroner_model::records::Streams;
 use coroner_model::store::{DeleteScope, Entry, ToJudge, Transaction};
 use coroner_model::{Result, lock};
@@ -13,6 +13,7 @@ use foldhash::HashSet;
 
 use super::aggregators::{Aggregators, Folded, first_batches, has_no_news, preview};
 use super::change::{Change, judge_around};
+use super::facts_cache::FactsCache;
 use super::heartbeats::Heartbeats;
 use super::{MOST_AT_ONCE, fleet};
 use crate::pipeline::{Batches, Pipeline};
@@ -28,7 +29,7 @@ pub type SharedFleet = Arc<Mutex<Arc<Fleet>>>;
 
 pub struct JudgeState {
     silence: SignedDuration,
-    pub gaps: Vec<(Time, Time)>,
+    pub gaps: Gaps,
     /// It gets each profile from the history.
     pub is_told_the_fleet: bool,
     pub next_review: Option<Time>,
@@ -39,6 +40,7 @@ pub struct JudgeState {
     /// When that was, and how long it took.
     learned: (Instant, Duration),
     aggregators: Aggregators,
+    pub cache: FactsCache,
     heartbeats: Heartbeats,
     /// What was read and did not fit into the last pass.
     put_off: Option<Batches>,
@@ -55,12 +57,14 @@ pub struct Passed {
     /// The batch that it got to.
     pub through: i64,
     pub records: u64,
+    /// It left some of what it had read for the next.
+    pub was_full: bool,
     /// No verdict is still due for review, and the fleet has had its say.
     pub is_conclusive: bool,
 }
 
 impl JudgeState {
-    pub fn new(silence: SignedDuration, gaps: Vec<(Time, Time)>) -> Self {
+    pub fn new(silence: SignedDuration, gaps: Gaps) -> Self {
         Self {
             is_told_the_fleet: false,
             was_away: false,
@@ -70,6 +74,7 @@ impl JudgeState {
             gaps,
             next_review: Some(Time(0)),
             aggregators: Aggregators::default(),
+            cache: FactsCache::default(),
             heartbeats: Heartbeats::default(),
             put_off: None,
             ahead: Default::default(),
@@ -132,6 +137,7 @@ impl JudgeState {
         Ok(Passed {
             through,
             records,
+            was_full: self.put_off.is_some(),
             is_conclusive: may_learn && has_learned && has_reviewed,
         })
     }
@@ -200,6 +206,8 @@ impl JudgeState {
         let seeds = self.stored(&*transaction, &streams)?;
         let deleted = transaction.delete(scope, &streams, &Vec::from_iter(first_batches(&seeds)))?;
         self.judge_afresh(&*transaction, streams, seeds, now)?;
+        // Readers tell by this that the verdicts have changed.
+        transaction.set_progress(transaction.progress()?.batch, false, now)?;
         self.conclude(transaction, true, now)?;
         Ok(deleted)
     }
@@ -219,7 +227,7 @@ impl JudgeState {
         let judged = transaction.progress()?.batch;
         let all = transaction.observations(0..=judged, Some(&streams))?;
         self.drop_aggregators(&streams);
-        let Folded { facts, repeats } = self.aggregators.fold(transaction, all, &[], judged)?;
+        let Folded { facts, repeats } = self.aggregators.fold(transaction, &self.cache, all, &[], judged)?;
         transaction.delete_repeats(&repeats)?;
         let change = Change {
             seeds,
@@ -314,7 +322,7 @@ impl JudgeState {
     fn stay_alive(&mut self, transaction: &dyn Transaction, now: Time) -> Result<()> {
         if self.was_away {
             transaction.begin_run(now)?;
-            self.gaps = transaction.runs()?.gaps();
+            self.gaps = transaction.gaps()?;
         }
         transaction.extend_run(now)?;
         self.was_away = false;
@@ -324,7 +332,7 @@ impl JudgeState {
     fn fold(&mut self, transaction: &dyn Transaction, fresh: Streams, judged: i64) -> Result<Change> {
         let replaced_streams: HashSet<Id> = fresh.keys().copied().collect();
         let seeds = self.aggregators.stored(transaction, fresh.keys().copied())?;
-        let Folded { facts, repeats } = self.aggregators.fold(transaction, fresh, &seeds, judged)?;
+        let Folded { facts, repeats } = self.aggregators.fold(transaction, &self.cache, fresh, &seeds, judged)?;
         transaction.delete_repeats(&repeats)?;
         Ok(Change {
             seeds,
@@ -346,7 +354,7 @@ impl JudgeState {
         };
         while !(change.seeds.is_empty() && change.facts.is_empty()) {
             change = Change {
-                seeds: judge_around(transaction, change, &context, &mut services)?,
+                seeds: judge_around(transaction, &mut self.cache, change, &context, &mut services)?,
                 ..Change::default()
             };
         }

@@ -1,27 +1,19 @@
 //! Moves streams into and out of a folder that publishes, between the judge's passes.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use coroner_lifecycle::fleet::ServiceProfile;
 use coroner_lifecycle::{Id, Text, Time};
-use coroner_model::store::{Publication, Runs, StoredRows, Transaction};
+use coroner_model::store::{Publication, StoredRows, Transaction};
 use coroner_model::{Result, lock};
 use foldhash::HashSet;
 
-use super::attempt;
 use super::pass::JudgeState;
-use crate::pipeline::Pipeline;
+use super::{Judge, attempt};
 
 const MOST_EVICTED: usize = 50_000;
 
-#[derive(Clone)]
-pub struct Window {
-    pub(super) pipeline: Arc<Pipeline>,
-    pub(super) state: Arc<Mutex<JudgeState>>,
-}
-
-impl Window {
+impl Judge {
     fn change<T>(&self, work: impl FnOnce(&mut JudgeState, &dyn Transaction) -> Result<T>) -> Result<T> {
         attempt(&self.state, |state| {
             let transaction = self.pipeline.store.begin()?;
@@ -43,10 +35,10 @@ impl Window {
         self.change(|_, transaction| transaction.unmark(streams, through))
     }
 
-    pub fn add_earlier_runs(&self, runs: &Runs) -> Result<()> {
+    pub fn inherit_gaps(&self, service: &str, gaps: &[(Time, Time)]) -> Result<()> {
         self.change(|state, transaction| {
-            transaction.add_earlier_runs(runs)?;
-            state.gaps = transaction.runs()?.gaps();
+            transaction.inherit_gaps(service, gaps)?;
+            state.gaps = transaction.gaps()?;
             Ok(())
         })
     }

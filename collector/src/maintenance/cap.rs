@@ -65,7 +65,7 @@ impl Cap {
                 publisher.evict(pipeline.clock.now())?;
             } else {
                 let cuts = cuts(&pipeline.store.arrivals()?, 1.0 - AFTER_DELETING / before);
-                maintenance.eraser.erase(&DeleteScope::Oldest(cuts))?;
+                maintenance.judge.erase(&DeleteScope::Oldest(cuts))?;
             }
             self.vacuum(pipeline)?;
             let may_wait = maintenance.publisher.is_some() || pipeline.store.has_deleted_rows()?;

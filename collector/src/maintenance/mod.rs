@@ -13,7 +13,7 @@ use coroner_model::{NOTABLE_LAG, Result};
 pub use retention::{Expiry, Retention};
 
 use crate::history::Publisher;
-use crate::judge::Eraser;
+use crate::judge::Judge;
 use crate::pipeline::{Pipeline, Room, StorageFault};
 use crate::read::IngestConfig;
 
@@ -24,7 +24,7 @@ const FAULT_LINGERS: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Maintenance {
     pub(crate) pipeline: Arc<Pipeline>,
-    pub(crate) eraser: Eraser,
+    pub(crate) judge: Judge,
     pub(crate) config: Arc<IngestConfig>,
     /// Held while an import is stored. True if one has failed and is still to be undone.
     pub(crate) importing: Arc<Mutex<bool>>,
@@ -91,7 +91,7 @@ impl Maintenance {
             .collect();
         if !unfinished.is_empty() {
             self.pipeline.flush()?;
-            self.eraser.erase(&DeleteScope::Imports(unfinished))?;
+            self.judge.erase(&DeleteScope::Imports(unfinished))?;
         }
         Ok(())
     }
@@ -100,7 +100,7 @@ impl Maintenance {
     pub(crate) fn erase(&self, scope: &DeleteScope) -> Result<()> {
         match &self.publisher {
             Some(publisher) => publisher.erase(scope),
-            None => self.eraser.erase(scope).map(drop),
+            None => self.judge.erase(scope).map(drop),
         }
     }
 

@@ -37,9 +37,11 @@ impl Maintenance {
     pub fn delete(&self, request: &DeleteRequest) -> Result<Erased> {
         let mut erased = self.preview(request)?;
         if let Some(publisher) = &self.publisher {
-            return publisher.delete(&self.scope(request)?).map(|()| erased);
+            return publisher
+                .delete(&self.scope(request)?, erased == Erased::default())
+                .map(|()| erased);
         }
-        erased.records = self.eraser.erase(&self.scope(request)?)?;
+        erased.records = self.judge.erase(&self.scope(request)?)?;
         if erased != Erased::default() {
             self.pipeline.remove_damaged_files(|_| true)?;
         }

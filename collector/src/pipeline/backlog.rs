@@ -10,6 +10,9 @@ use coroner_model::{Clock, NOTABLE_LAG, lock};
 /// After this long with nothing received, there is nothing to gain by waiting.
 const QUIET: Duration = Duration::from_millis(50);
 
+/// In records. The store compresses so many at once, and skips its own log, which makes them two fifths cheaper.
+pub const FULL_FLUSH: u64 = 123_000;
+
 #[derive(Default)]
 pub struct Backlog {
     pub(super) clock: Clock,
@@ -50,6 +53,20 @@ pub struct Rebuild {
 }
 
 impl State {
+    pub fn has_a_full_flush(&self) -> bool {
+        self.unflushed >= FULL_FLUSH
+    }
+
+    /// The records that senders are asked to wait for. Nobody waits for a rebuild.
+    pub fn pressure(&self) -> u64 {
+        self.unflushed + if self.rebuild.is_some() { 0 } else { self.unjudged }
+    }
+
+    /// By more than one full flush being judged, one being stored and one being gathered.
+    pub fn is_outrun(&self) -> bool {
+        self.pressure() > 3 * FULL_FLUSH
+    }
+
     /// Work that is owed waits for what is about to be flushed.
     pub fn has_work(&self) -> bool {
         self.unjudged > 0 || (self.is_inconclusive && self.unflushed == 0)
@@ -76,12 +93,6 @@ impl Backlog {
         self.state()
             .rebuild
             .map(|rebuild| (rebuild.judged as f64 / rebuild.records.max(1) as f64).min(1.0))
-    }
-
-    /// The records that senders are asked to wait for. Nobody waits for a rebuild.
-    pub fn pressure(&self) -> u64 {
-        let state = self.state();
-        state.unflushed + if state.rebuild.is_some() { 0 } else { state.unjudged }
     }
 
     pub fn state(&self) -> State {
@@ -150,10 +161,11 @@ impl Backlog {
     pub fn received(&self, records: u64) {
         let mut state = self.lock();
         state.waiting_since.get_or_insert_with(|| self.clock.now());
-        if state.unflushed == 0 {
+        let had_a_full_flush = state.has_a_full_flush();
+        state.unflushed += records;
+        if state.unflushed == records || state.has_a_full_flush() != had_a_full_flush {
             self.changed.notify_all();
         }
-        state.unflushed += records;
         state.received_at = Some(Instant::now());
     }
 
@@ -213,17 +225,16 @@ impl Backlog {
         );
     }
 
-    /// Waits for as long as more keeps coming.
-    pub fn gather(&self, at_most: Duration) {
+    /// Waits for as long as more keeps coming, or until there `is_enough`.
+    pub fn gather(&self, at_most: Duration, is_enough: fn(&State) -> bool) {
         let deadline = Instant::now() + at_most;
-        while let State {
-            received_at: Some(last),
-            stopping: false,
-            ..
-        } = self.state()
+        let is_waiting = |state: &mut State| !state.stopping && !is_enough(state);
+        while let mut state = self.lock()
+            && is_waiting(&mut state)
+            && let Some(last) = state.received_at
             && let Some(wait) = deadline.min(last + QUIET).checked_duration_since(Instant::now())
         {
-            self.pause(wait);
+            drop(self.changed.wait_timeout_while(state, wait, is_waiting));
         }
     }
 
@@ -258,7 +269,7 @@ mod tests {
     fn history_holds_no_sender_back() {
         let backlog = Backlog::default();
         backlog.committed(9, 3_000_000);
-        assert_eq!(backlog.pressure(), 3_000_000);
+        assert_eq!(backlog.state().pressure(), 3_000_000);
         backlog.set_rebuild(Some(Rebuild {
             through: 9,
             records: 4_000_000,
@@ -266,6 +277,6 @@ mod tests {
         }));
         backlog.received(5);
         backlog.judged(4, 1_000_000, false);
-        assert_eq!((backlog.pressure(), backlog.rebuild_progress()), (5, Some(0.5)));
+        assert_eq!((backlog.state().pressure(), backlog.rebuild_progress()), (5, Some(0.5)));
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use coroner_model::records::{Loader, StoredRow};
 use coroner_model::{Result, lock, supervisor};
 
+use super::backlog::State;
 use super::fresh::Batches;
 use super::wal::Frames;
 use super::{Pipeline, StorageFault};
@@ -17,7 +18,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub fn run(pipeline: &Pipeline) {
     while pipeline.backlog.wait_for_unflushed() {
         match pipeline.flush() {
-            Ok(()) => pipeline.backlog.gather(GATHERING),
+            Ok(()) => pipeline.backlog.gather(GATHERING, State::has_a_full_flush),
             Err(error) => {
                 pipeline.health.failed(StorageFault::of(&error), error);
                 pipeline.backlog.pause(RETRY);
@@ -46,16 +47,26 @@ impl Pipeline {
             reason: LOST,
             count: frames.damaged,
         };
-        let lost = (frames.damaged > 0).then(|| Ok((self.clock.now().0, lost)));
         let mut loader = Loader::default();
-        let rows = new
-            .flat_map(|(batch, bytes)| rows_of(*batch, bytes))
-            .inspect(|row| match row {
-                Ok((_, StoredRow::Origin(cells))) => loader.add_origin(cells),
-                Ok((batch, StoredRow::Observation(cells))) => loader.add_record(*batch, cells),
-                _ => {}
-            });
-        self.store.append(through, &mut rows.chain(lost))?;
+        self.store.append(through, &mut |add| {
+            for &(batch, mut bytes) in new.clone() {
+                while !bytes.is_empty() {
+                    let (mut row, rest) = postcard::take_from_bytes::<StoredRow>(bytes)?;
+                    bytes = rest;
+                    row.make_current();
+                    match &row {
+                        StoredRow::Origin(cells) => loader.add_origin(cells),
+                        StoredRow::Observation(cells) => loader.add_record(batch, cells),
+                        _ => {}
+                    }
+                    add(batch, &row);
+                }
+            }
+            if frames.damaged > 0 {
+                add(self.clock.now().0, &lost);
+            }
+            Ok(())
+        })?;
         let batches = Batches {
             after,
             through,
@@ -66,14 +77,4 @@ impl Pipeline {
         self.backlog.committed(through, records);
         Ok(())
     }
-}
-
-fn rows_of(batch: i64, mut bytes: &[u8]) -> impl Iterator<Item = Result<(i64, StoredRow<'_>)>> {
-    std::iter::from_fn(move || {
-        (!bytes.is_empty()).then(|| {
-            let (row, rest) = postcard::take_from_bytes(bytes)?;
-            bytes = rest;
-            Ok((batch, StoredRow::current(row)))
-        })
-    })
 }

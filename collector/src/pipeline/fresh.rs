@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 
 use coroner_lifecycle::{Id, Text};
-
 use coroner_model::records::Streams;
 
+use super::backlog::FULL_FLUSH;
+
 /// In records. The database has them all, so the oldest can be dropped.
-const MOST_HELD: u64 = 130_000;
+const MOST_HELD: u64 = FULL_FLUSH * 5 / 2;
 
 /// In one flush, a service with no more records than this is a light sender.
 const LIGHT: usize = 500;
@@ -86,14 +87,17 @@ impl Fresh {
             .extend(light.take(MOST_OF_LIGHT_SENDERS.saturating_sub(self.light.len())));
     }
 
-    /// What follows the batch `judged` without a gap.
+    /// What follows the batch `judged` without a gap, until that makes a full flush.
     pub fn take(&mut self, judged: i64) -> Option<Batches> {
         self.flushes.retain(|(flushed, _)| flushed.through > judged);
-        let (mut taken, _) = self.flushes.pop_front_if(|(first, _)| first.after <= judged)?;
+        let (mut taken, mut records) = self.flushes.pop_front_if(|(first, _)| first.after <= judged)?;
         if taken.after < judged {
             taken = taken.split_off(judged);
         }
-        while let Some((next, _)) = self.flushes.pop_front_if(|(next, _)| next.after == taken.through) {
+        while records < FULL_FLUSH
+            && let Some((next, more)) = self.flushes.pop_front_if(|(next, _)| next.after == taken.through)
+        {
+            records += more;
             taken.through = next.through;
             for (stream, observations) in next.streams {
                 taken.streams.entry(stream).or_default().extend(observations);
@@ -145,5 +149,11 @@ mod tests {
         let rest = taken.limit_streams(1).unwrap();
         assert_eq!([span(&taken), span(&rest)], [(6, 8, 2), (8, 12, 4)]);
         assert_eq!(span(&fresh.take(20).unwrap()), (20, 22, 2));
+
+        let full = FULL_FLUSH as i64;
+        fresh.push(flushed(0, full));
+        fresh.push(flushed(full, full + 1));
+        assert_eq!(span(&fresh.take(0).unwrap()), (0, full, FULL_FLUSH));
+        assert_eq!(span(&fresh.take(full).unwrap()), (full, full + 1, 1));
     }
 }

@@ -15,6 +15,9 @@ const FULL: f64 = 0.82;
 /// What is left free by default, unless that is more than a part in `DISK_PARTS` of the disk.
 const DEFAULT_FLOOR: u64 = 512 << 20;
 const DISK_PARTS: u64 = 20;
+const LARGEST_WAL_FILE: u64 = 40 << 20;
+const WAL_FILES_IN_A_CAP: u64 = 64;
+const WAL_FILES_IN_FREE_SPACE: u64 = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Room {
@@ -40,6 +43,13 @@ impl Pipeline {
             .flat_map(|name| fs::metadata(self.store.folder().join(name)))
             .map(|file| file.len())
             .sum()
+    }
+
+    /// It is emptied only once the store has its rows too, so there must always be room for both.
+    pub fn largest_wal_file(&self) -> u64 {
+        let (free, _) = self.disk(self.store.folder());
+        let under_the_cap = self.cap.unwrap_or(u64::MAX) / WAL_FILES_IN_A_CAP;
+        LARGEST_WAL_FILE.min(under_the_cap).min(free / WAL_FILES_IN_FREE_SPACE)
     }
 
     /// Whether a second set of verdicts would fit, without any record being deleted to make room for it.

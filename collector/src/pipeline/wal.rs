@@ -166,10 +166,14 @@ fn open(path: &Path) -> io::Result<File> {
 }
 
 fn push_frame(frames: &mut Vec<u8>, batch: i64, rows: &[u8]) {
-    let body = [&batch.to_le_bytes(), rows].concat();
-    frames.extend((body.len() as u32).to_le_bytes());
-    frames.extend(crc32fast::hash(&body).to_le_bytes());
-    frames.extend(body);
+    let batch = batch.to_le_bytes();
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&batch);
+    checksum.update(rows);
+    frames.extend(((batch.len() + rows.len()) as u32).to_le_bytes());
+    frames.extend(checksum.finalize().to_le_bytes());
+    frames.extend(batch);
+    frames.extend(rows);
 }
 
 #[derive(Default)]

@@ -4,7 +4,6 @@
 //! survives `kill -9`. When the flusher falls behind, this thread waits for it, and so the senders slow down.
 
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -16,8 +15,6 @@ use super::{EncodedBatch, Pipeline, Room, StorageFault, flusher};
 
 const MOST_QUEUED_EXPORTS: usize = 4096;
 const MOST_QUEUED_BYTES: usize = 32 << 20;
-const LARGEST_WAL_FILE: u64 = 6 << 20;
-const WAL_FILES_IN_A_CAP: u64 = 64;
 
 /// A sync costs the same for one export as for many.
 const BETWEEN_SYNCS: Duration = Duration::from_millis(2);
@@ -130,8 +127,7 @@ fn write(pipeline: &Pipeline, jobs: &mut Vec<Job>) -> Result<()> {
     // Whoever is told of a refusal finds it counted.
     jobs.extract_if(.., |job| !was_faulty && !job.encoded.has_refusals)
         .for_each(answer);
-    let is_full = waiting > LARGEST_WAL_FILE.min(pipeline.cap.unwrap_or(u64::MAX) / WAL_FILES_IN_A_CAP);
-    if is_full || !jobs.is_empty() {
+    if waiting > pipeline.largest_wal_file() || !jobs.is_empty() {
         match pipeline.flush() {
             Ok(()) => pipeline.health.recovered(),
             // These are on disk all the same, and the next are turned away.

@@ -62,11 +62,11 @@ impl Machines {
         Some(Id::keyed(&self.key, &[b"customer", id.as_bytes()]))
     }
 
-    /// A witness may have sent the pseudonym before anyone showed whose it is.
+    /// A witness may have sent the pseudonym before anyone showed whose it is. And a machine that was deleted goes on
+    /// under its earlier hash until the next start, with no alias.
     pub fn all_hashes(&self, id_or_name: &str) -> impl Iterator<Item = Id> + use<> {
-        self.hash(id_or_name)
-            .into_iter()
-            .chain([self.keyed(&machine_pseudonym(id_or_name))])
+        let others = [&machine_pseudonym(id_or_name), id_or_name.trim()].map(|name| self.keyed(name));
+        self.hash(id_or_name).into_iter().chain(others)
     }
 
     /// Each earlier hash with that of its pseudonym.

@@ -12,6 +12,7 @@ mod sender;
 mod witnesses;
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::Request;
@@ -46,6 +47,10 @@ const MOST_REQUESTS: usize = 4096;
 const MOST_ORIGINS: usize = 100_000;
 /// Beyond this, all but light senders wait for the judge, so that verdicts do not fall far behind.
 const MOST_UNJUDGED: u64 = 2_000_000;
+/// Long before that, a request with this many records waits a little for its answer. A judge that falls further behind
+/// must read its records back, and so falls behind faster.
+const BULK: u64 = 100;
+const WAIT_FOR_THE_JUDGE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
@@ -168,7 +173,7 @@ impl Receiver {
         request: Request,
         unwrap: impl FnOnce(Bytes) -> Result<(Format, Compression, Bytes), Refusal>,
     ) -> Result<Accepted, Refusal> {
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         let sender = self.senders.identify(&request);
         let date = request
             .headers()
@@ -198,10 +203,15 @@ impl Receiver {
             .await?;
             let _request = self.requests.try_acquire().map_err(|_| Refusal::Overloaded)?;
             let (encoded, accepted) = self.decode(envelope, unwrap(body)?).await?;
+            let is_bulk = encoded.records >= BULK;
             self.queue.store(encoded).await.map_err(|error| match error {
                 NotStored::QueueFull => Refusal::Overloaded,
                 NotStored::WriteFailed => Refusal::StoreFailed,
             })?;
+            let stored = Instant::now();
+            while is_bulk && stored.elapsed() < WAIT_FOR_THE_JUDGE && self.pipeline.backlog.state().is_outrun() {
+                tokio::time::sleep(WAIT_FOR_THE_JUDGE / 20).await;
+            }
             metrics::ACKNOWLEDGEMENT.observe(began.elapsed().as_secs_f64());
             Ok(accepted)
         };
@@ -284,7 +294,7 @@ impl Receiver {
         }
         lock(&self.clocks).correct(&mut export, stated_at, received_at);
         let encoded = EncodedBatch::of(&export);
-        let is_short = self.pipeline.health.is_tight() || self.pipeline.backlog.pressure() > MOST_UNJUDGED;
+        let is_short = self.pipeline.health.is_tight() || self.pipeline.backlog.state().pressure() > MOST_UNJUDGED;
         if is_short && !lock(&self.quotas).admit(&export, encoded.bytes()) {
             return Err(Refusal::Overloaded);
         }

@@ -1,29 +1,29 @@
 //! What surrounds every page: navigation, filters and the state of the data.
 
+use axum::http::{StatusCode, Uri};
 use coroner_lifecycle::{Basis, FindingCode, Reason, SignedDuration};
 use maud::{DOCTYPE, Markup, html};
 
 use super::{PAGES, View, filters};
 use crate::http_error::HttpError;
+use crate::params::Params;
 use crate::words;
 
 /// A refresh would lose an upload's outcome, or what the user is copying.
 const STILL: [&str; 2] = ["/import", "/bug-report"];
 
+pub fn is_live(path: &str) -> bool {
+    !STILL.iter().any(|still| path.starts_with(still))
+}
+
 pub fn page(view: &View, title: &str, content: &Markup) -> Result<Markup, HttpError> {
-    let is_live = !STILL.iter().any(|path| view.path.starts_with(path));
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
-        header {
-            a.brand href=(view.params.link("/", &[])) { "mcp-coroner" }
-            nav aria-label="Pages" {
-                @for (path, name, _) in PAGES { a href=(view.params.link(path, &[])) aria-current=[(path == view.path).then_some("page")] { (name) } }
-            }
-        }
+        (header(view.params, view.path))
         aside.state aria-label="State of the data" {
             span id="state" { (state(view)) }
             @if !view.may_write { span { "Read only" } }
-            @if is_live { button id="live" type="button" aria-pressed="true" hidden { "Live" } }
+            @if is_live(view.path) { button id="live" type="button" aria-pressed="true" hidden { "Live" } }
             @if view.site.access.token.is_some() { form method="post" action="/logout" { button { "Log out" } } }
         }
         main {
@@ -35,6 +35,17 @@ pub fn page(view: &View, title: &str, content: &Markup) -> Result<Markup, HttpEr
         }
     };
     Ok(document(title, &body))
+}
+
+fn header(params: &Params, current: &str) -> Markup {
+    html! {
+        header {
+            a.brand href=(params.link("/", &[])) { "mcp-coroner" }
+            nav aria-label="Pages" {
+                @for (path, name, _) in PAGES { a href=(params.link(path, &[])) aria-current=[(path == current).then_some("page")] { (name) } }
+            }
+        }
+    }
 }
 
 fn state(view: &View) -> Markup {
@@ -79,12 +90,22 @@ fn glossary(content: &str) -> Markup {
     }
 }
 
-pub fn failure(failure: &HttpError) -> Markup {
+/// An outage goes where the state of the data does, so that a page that is already open shows it too.
+pub fn failure(failure: &HttpError, uri: &Uri, is_live: bool) -> Markup {
     let title = failure.status.canonical_reason().unwrap_or("Error");
-    document(
-        title,
-        &html! { main { h1 { (title) } p { (failure.message) } p { a href="/" { "Go to the overview" } } } },
-    )
+    let body = html! {
+        (header(&Params::of(uri), uri.path()))
+        @if is_live && failure.status == StatusCode::SERVICE_UNAVAILABLE {
+            aside.state aria-label="State of the data" {
+                span id="state" { strong.alarm role="alert" { (failure.message) } }
+                button id="live" type="button" aria-pressed="true" hidden { "Live" }
+            }
+            main { h1 { "The data cannot be read at present" } }
+        } @else {
+            main { h1 { (title) } p { (failure.message) } }
+        }
+    };
+    document(title, &body)
 }
 
 pub fn login(next: &str, was_wrong: bool) -> Markup {

@@ -102,6 +102,7 @@ async fn serve(
     if let Some(simpler) = filters::without_a_replaced_period(&uri) {
         return Redirect::to(&simpler).into_response();
     }
+    let asked = uri.clone();
     let page = app.read(move |data, site| {
         let params = Params::of(&uri);
         let filter = params.filter()?;
@@ -126,7 +127,7 @@ async fn serve(
         Ok((status, layout::page(&view, title, &content)?))
     });
     page.await.map_or_else(
-        |failure| show(&failure),
+        |failure| show(&failure, &asked, layout::is_live(asked.path())),
         |(status, page)| (status, Html(page.into_string())).into_response(),
     )
 }
@@ -144,7 +145,7 @@ pub fn login(next: &str, was_wrong: bool) -> Html<String> {
 }
 
 /// An exporter that is pointed at this port must not take a page for an acknowledgement.
-async fn unknown_path(State(app): State<Arc<App>>, method: Method) -> Response {
+async fn unknown_path(State(app): State<Arc<App>>, method: Method, uri: Uri) -> Response {
     if method == Method::POST {
         return (
             StatusCode::NOT_FOUND,
@@ -152,9 +153,13 @@ async fn unknown_path(State(app): State<Arc<App>>, method: Method) -> Response {
         )
             .into_response();
     }
-    show(&HttpError::not_found("page"))
+    show(&HttpError::not_found("page"), &uri, false)
 }
 
-fn show(failure: &HttpError) -> Response {
-    (failure.status, Html(layout::failure(failure).into_string())).into_response()
+fn show(failure: &HttpError, uri: &Uri, is_live: bool) -> Response {
+    (
+        failure.status,
+        Html(layout::failure(failure, uri, is_live).into_string()),
+    )
+        .into_response()
 }

@@ -27,8 +27,10 @@ pub fn page(view: &View) -> Result<Markup, HttpError> {
             (setup::settings(view.site))
         });
     }
-    let summary = data.summary(filter)?;
-    let mut problems = problems::by_urgency(view)?;
+    let ((trend, endings), (summary, mut problems)) = data.both(
+        |data| Ok((data.trend(filter)?, data.endings_over_time(filter)?)),
+        || Ok((data.summary(filter)?, problems::by_urgency(view)?)),
+    )?;
     problems.retain(|problem| problem.needs_work());
     // A leaked copy is a finding while it runs, and a death once it is given up. One of the two is enough here.
     let leaks = problems
@@ -43,11 +45,10 @@ pub fn page(view: &View) -> Result<Markup, HttpError> {
     let early = data.early_death_table(filter)?;
     let has_early_endings =
         summary.unexplained > summary.deaths && matches!(early.pattern, Pattern::EarlyExcess | Pattern::HardCap);
-    let endings = data.endings_over_time(filter)?;
     let remote = data.processes(filter)?;
     let top = &problems[..problems.len().min(TOP_PROBLEMS)];
     Ok(html! {
-        (headline::answers(view, &summary, &data.trend(filter)?))
+        (headline::answers(view, &summary, &trend))
         @if has_early_endings { p.notice id="early" { strong { "Many sessions end early. " } (early.explanation) " " a href=(view.params.link("/early-deaths", &[])) { "See them" } } }
         section id="top-problems" {
             div.titled { h2 { "What to fix" } a href=(view.params.link("/problems", &[])) { "All problems" @if open > top.len() { " (" (open) " open)" } } }

@@ -119,7 +119,8 @@ pub async fn decide(State(app): State<Arc<App>>, uri: Uri, form: String) -> Resp
             .map(drop)
     } {
         Ok(()) => Redirect::to(&page.link(uri.path(), &[])).into_response(),
-        Err(failure) => super::show(&failure),
+        // A page that came back by itself would hide that nothing was stored.
+        Err(failure) => super::show(&failure, &uri, false),
     }
 }
 

@@ -29,7 +29,7 @@ fn is_new(view: &View, problem: &Problem) -> bool {
 }
 
 /// Otherwise by the machines that they hurt.
-pub fn by_urgency(view: &View) -> Result<Vec<Problem>, HttpError> {
+pub fn by_urgency(view: &View) -> coroner_model::Result<Vec<Problem>> {
     let mut problems = view.data.problems(view.filter)?;
     problems.sort_by_key(|problem| {
         Reverse((

@@ -122,10 +122,9 @@ fn merge(mut all: Vec<Facts>, moves: &[Option<usize>]) -> Vec<Facts> {
             all[*home].join(&guest);
         }
     }
-    all.into_iter()
-        .zip(moves)
-        .filter_map(|(facts, home)| home.is_none().then_some(facts))
-        .collect()
+    let mut moves = moves.iter();
+    all.retain(|_| moves.next() == Some(&None));
+    all
 }
 
 fn pid_key(facts: &Facts, pid: u32) -> Option<Id> {

@@ -22,7 +22,7 @@ mod tests {
 mod verdict;
 
 use crate::fleet::{Fleet, HostProfile, Limit, LimitKind};
-use crate::{Facts, Habits, SignedDuration, Time};
+use crate::{Facts, Gaps, Habits, SignedDuration, Time};
 pub use ending::{Check, Reason, checks};
 pub use findings::{FindingCode, broken_tools};
 use neighbours::Neighbours;
@@ -105,8 +105,7 @@ pub const NEAREST: usize = 256;
 pub struct RuleContext<'a> {
     pub now: Time,
     pub silence: SignedDuration,
-    /// When this collector was not running, in order.
-    pub gaps: &'a [(Time, Time)],
+    pub gaps: &'a Gaps,
     pub fleet: &'a Fleet,
     /// By the name that a host gives in its handshake.
     pub habits: fn(&str) -> Habits,
@@ -142,9 +141,10 @@ impl Session<'_> {
 }
 
 pub fn judge(mut all: Vec<Facts>, context: &RuleContext) -> Vec<Judged> {
-    all.sort_by_key(|facts| (facts.started_at, facts.id));
+    // Facts are large, and this sort moves each only once.
+    all.sort_by_cached_key(|facts| (facts.started_at, facts.id));
     let mut all = join::sources(all);
-    all.sort_by_key(|facts| (facts.started_at, facts.id));
+    all.sort_by_cached_key(|facts| (facts.started_at, facts.id));
     let neighbours = Neighbours::new(&all);
     let session = |(index, facts)| Session {
         index,

@@ -26,9 +26,9 @@ pub(super) fn open_until(session: &Session) -> Option<Time> {
         return None;
     }
     let mut deadline = facts.last_seen_at + patience(session, facts);
-    for (from, to) in session.context.gaps {
-        if *from < deadline && *to > facts.last_seen_at {
-            deadline = deadline + (*to - facts.last_seen_at.max(*from));
+    for (from, to) in session.context.gaps.of(&facts.origin.service) {
+        if from < deadline && to > facts.last_seen_at {
+            deadline = deadline + (to - facts.last_seen_at.max(from));
         }
     }
     (deadline > session.context.now).then_some(deadline)
@@ -37,11 +37,8 @@ pub(super) fn open_until(session: &Session) -> Option<Time> {
 /// Whether the collector was down when this session's next record would have come.
 pub(super) fn fell_silent_unheard(session: &Session) -> bool {
     let last = session.facts.last_seen_at;
-    session
-        .context
-        .gaps
-        .iter()
-        .any(|(from, to)| *from < last + patience(session, session.facts) && *to > last && *to - *from > DELIVERY)
+    let mut gaps = session.context.gaps.of(&session.facts.origin.service);
+    gaps.any(|(from, to)| from < last + patience(session, session.facts) && to > last && to - from > DELIVERY)
 }
 
 fn patience(session: &Session, facts: &Facts) -> SignedDuration {

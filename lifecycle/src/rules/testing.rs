@@ -314,7 +314,10 @@ impl TestJudge {
             &RuleContext {
                 now: time(self.now),
                 silence: SignedDuration::minutes(30),
-                gaps: &self.gaps,
+                gaps: &crate::Gaps {
+                    own: self.gaps.clone(),
+                    ..Default::default()
+                },
                 fleet: &fleet,
                 habits,
             },

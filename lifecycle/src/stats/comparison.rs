@@ -24,6 +24,7 @@ const MANY: f64 = 500.0;
 const NOTABLE_GAP: f64 = 0.1;
 
 /// Ended sessions, by machine and stratum. Both are numbered from 0, alike in all groups that are compared.
+/// One number may stand for several machines with the same sessions in all of those groups: its `copies`.
 #[derive(Clone, Debug)]
 pub struct Group<Cause> {
     sessions: Vec<Weight>,
@@ -36,6 +37,7 @@ pub struct Group<Cause> {
 struct Weight {
     stratum: u32,
     machine: u32,
+    copies: u64,
     amount: f64,
 }
 
@@ -98,23 +100,25 @@ impl<Cause: Copy + Ord> Group<Cause> {
     }
 
     /// All that one machine has in a stratum, deaths included.
-    pub fn add_sessions(&mut self, stratum: usize, machine: u32, sessions: u64) {
+    pub fn add_sessions(&mut self, stratum: usize, machine: u32, sessions: u64, copies: u64) {
         let amount = sessions.min(MOST_SESSIONS_PER_MACHINE) as f64;
         self.sessions.push(Weight {
             stratum: stratum as u32,
             machine,
+            copies,
             amount,
         });
-        self.stratum(stratum).weight += amount;
-        self.stratum(stratum).sessions += sessions;
+        self.stratum(stratum).weight += amount * copies as f64;
+        self.stratum(stratum).sessions += sessions * copies;
         self.machines = self.machines.max(machine as usize + 1);
     }
 
     /// Out of the machine's sessions in the stratum.
-    pub fn add_deaths(&mut self, stratum: usize, machine: u32, deaths: Rate, cause: Cause) {
+    pub fn add_deaths(&mut self, stratum: usize, machine: u32, deaths: Rate, cause: Cause, copies: u64) {
         let weight = Weight {
             stratum: stratum as u32,
             machine,
+            copies,
             amount: deaths.total.min(MOST_SESSIONS_PER_MACHINE) as f64 * deaths.share().unwrap_or_default(),
         };
         self.deaths.push((weight, cause));
@@ -125,11 +129,11 @@ impl<Cause: Copy + Ord> Group<Cause> {
         self.stratum(stratum).unexplained = unexplained;
     }
 
-    /// How often `add_deaths` was called for each.
+    /// How often `add_deaths` was called for each, copies included.
     pub fn deaths_by_cause(&self) -> BTreeMap<Cause, u64> {
         let mut deaths = BTreeMap::new();
-        for (_, cause) in &self.deaths {
-            *deaths.entry(*cause).or_default() += 1;
+        for (weight, cause) in &self.deaths {
+            *deaths.entry(*cause).or_default() += weight.copies;
         }
         deaths
     }
@@ -155,24 +159,33 @@ impl Side {
         cause: Option<Cause>,
     ) -> Self {
         let scale = |own: &Weight| shares[own.stratum as usize] / strata[own.stratum as usize].weight;
-        let mut machines = vec![(0.0, 0.0); groups.iter().map(|group| group.machines).max().unwrap_or_default()];
+        // Each one's copies, its share of all sessions, and its share that died.
+        let mut machines = vec![(0.0, 0.0, 0.0); groups.iter().map(|group| group.machines).max().unwrap_or_default()];
         let mut independent = 0.0;
         for group in groups {
             for own in &group.sessions {
-                machines[own.machine as usize].0 += own.amount * scale(own);
-                independent += own.amount * scale(own).powi(2);
+                let (copies, all, _) = &mut machines[own.machine as usize];
+                *copies = own.copies as f64;
+                *all += own.amount * scale(own);
+                independent += *copies * own.amount * scale(own).powi(2);
             }
             for (own, _) in group
                 .deaths
                 .iter()
                 .filter(|(_, own)| cause.is_none_or(|cause| cause == *own))
             {
-                machines[own.machine as usize].1 += own.amount * scale(own);
+                machines[own.machine as usize].2 += own.amount * scale(own);
             }
         }
-        let died = machines.iter().map(|(_, dead)| dead).sum::<f64>().clamp(0.0, 1.0);
-        let alike: f64 = machines.iter().map(|(all, _)| all * all).sum();
-        let spread: f64 = machines.iter().map(|(all, dead)| (dead - died * all).powi(2)).sum();
+        let sum = |term: &dyn Fn(f64, f64) -> f64| -> f64 {
+            machines
+                .iter()
+                .map(|&(copies, all, dead)| copies * term(all, dead))
+                .sum()
+        };
+        let died = sum(&|_, dead| dead).clamp(0.0, 1.0);
+        let alike = sum(&|all, _| all * all);
+        let spread = sum(&|all, dead| (dead - died * all).powi(2));
         let seen = spread / (1.0 - alike) / (died * (1.0 - died));
         let correlation = (seen - independent) / (alike - independent);
         let is_measured = died > 0.0 && died < 0.999 && alike > 1.01 * independent;

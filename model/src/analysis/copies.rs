@@ -42,7 +42,7 @@ impl Snapshot {
             findings: vec![FindingCode::RespawnWithoutReap],
             ..SessionSearch::default()
         };
-        let mut hosts = self.reader.count_sessions(
+        let mut hosts = self.count_sessions(
             filter,
             &left_running,
             &[Service, HostProcess, FirstStartedAt, LastSeenAt],

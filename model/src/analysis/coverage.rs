@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Snapshot, sessions_where};
-use crate::store::{Column, SessionGroup};
+use crate::store::SessionGroup;
 use crate::{Filter, Result};
 
 struct Improvement {
@@ -83,12 +83,7 @@ pub struct Gap {
 
 impl Snapshot {
     pub fn coverage(&self, filter: &Filter) -> Result<Coverage> {
-        use Column::*;
-        let columns = [
-            Service, Client, Telemetry, Shared, HasCalls, HasSizes, HasMachine, HasHostPid, Restarted, Findings,
-            Reason, Confidence,
-        ];
-        let mut groups = self.count(filter, &columns)?;
+        let mut groups = self.by_labels(filter)?;
         groups.retain(SessionGroup::is_rated);
         groups.sort_by(|a, b| a.service.cmp(&b.service));
         let ServiceGaps { unexplained, gaps, .. } = service_gaps(&groups);

@@ -140,22 +140,24 @@ impl Machines {
             );
         }
         let mut counts = vec![0; slots.len()];
-        for (machine, groups) in self.each() {
-            let sessions = groups.filter_map(|group| places[group]);
+        let profiles =
+            self.profiles(|group| Some((place(group)?, visibility(group), cause(group), group.is_unexplained())));
+        for (machine, profile) in profiles.each() {
+            let sessions = profile.groups().filter_map(|group| places[group]);
             sessions.clone().for_each(|((.., slot), _)| counts[slot] += 1);
             for ((class, stratum, slot), cause) in sessions.clone() {
-                cause
-                    .into_iter()
-                    .for_each(|cause| classes[class].add_deaths(stratum, machine, Rate::new(1, counts[slot]), cause));
+                if let Some(cause) = cause {
+                    classes[class].add_deaths(stratum, machine, Rate::new(1, counts[slot]), cause, profile.machines);
+                }
             }
             for ((class, stratum, slot), _) in sessions {
                 if let count @ 1.. = std::mem::take(&mut counts[slot]) {
-                    classes[class].add_sessions(stratum, machine, count);
+                    classes[class].add_sessions(stratum, machine, count, profile.machines);
                 }
             }
         }
-        let dead = self.reach(|group| Some((place(group)?.0, group.died())));
-        let doubtful = self.reach(|group| Some((place(group)?.0, group.died() || group.is_unexplained())));
+        let dead = profiles.reach(|group| Some((place(group)?.0, group.died())));
+        let doubtful = profiles.reach(|group| Some((place(group)?.0, group.died() || group.is_unexplained())));
         let rates = |(name, number): (C, usize)| {
             let [dead, doubtful] = [&dead, &doubtful].map(|classes| classes.get(&name).copied().unwrap_or_default());
             let free = |of: fn(&Reach) -> _| DeathFree::of(of(&dead), of(&doubtful));

@@ -71,7 +71,8 @@ impl Snapshot {
     }
 
     pub fn early_deaths(&self, filter: &Filter) -> Result<EarlyDeathReport> {
-        let positions = self.positions(filter)?;
+        let (positions, mut by_age) =
+            self.both(|data| data.positions(filter), || self.survival_by_age(filter, None))?;
         let last_tools = self
             .tool_use(filter, &positions)?
             .into_iter()
@@ -83,7 +84,7 @@ impl Snapshot {
             .collect();
         Ok(EarlyDeathReport {
             distribution: self.early_death_table(filter)?,
-            survival_by_age: self.survival_by_age(filter, None)?.remove(&None).unwrap_or_default(),
+            survival_by_age: by_age.remove(&None).unwrap_or_default(),
             before_first_call: self.before_first_call(filter)?,
             last_tools,
             last_sizes: self.last_sizes(filter, &positions)?,
@@ -116,7 +117,7 @@ impl Snapshot {
             no_health_checks: true,
             ..SessionSearch::default()
         };
-        let groups = self.reader.count_sessions(filter, &search, &[Column::Reason])?;
+        let groups = self.count_sessions(filter, &search, &[Column::Reason])?;
         Ok(groups
             .iter()
             .filter_map(|group| Some((group.reason?, group.sessions)))
@@ -137,7 +138,7 @@ impl Snapshot {
             ..SessionSearch::default()
         };
         let name = |group: &SessionGroup| group.client.clone().or(group.version.clone());
-        let mut groups = self.reader.count_sessions(filter, &search, &columns)?;
+        let mut groups = self.count_sessions(filter, &search, &columns)?;
         groups.sort_by(|a, b| name(a).cmp(&name(b)).then(a.age_s.total_cmp(&b.age_s)));
         let exits = |same_age: &[SessionGroup]| Exits {
             at: same_age[0].age_s,

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::death_rates::{DeathRates, Measure};
 use super::machines::Machines;
 use super::{DeathFree, Snapshot};
-use crate::store::{Column, SessionGroup};
+use crate::store::SessionGroup;
 use crate::{Filter, Result, UNNAMED};
 
 const MOST_GROUPS: usize = 1000;
@@ -69,21 +69,16 @@ impl Snapshot {
     /// By service and version, with how many of their sessions ended. Each service's highest comes first.
     pub fn releases_in_use(&self, filter: &Filter) -> Result<Vec<(Text, Text, u64)>> {
         let mut services = BTreeMap::<Text, BTreeMap<Text, u64>>::new();
-        let mut groups = self.count(filter, &[Column::Service, Column::Version, Column::IsOpen])?;
-        groups.extend(
-            self.reader
-                .calls_by_tool(filter)?
-                .into_iter()
-                .map(|calls| SessionGroup {
-                    service: calls.service,
-                    version: calls.version,
-                    ..SessionGroup::default()
-                }),
-        );
+        let mut groups = self.by_labels(filter)?;
+        groups.extend(self.calls_by_tool(filter)?.into_iter().map(|calls| SessionGroup {
+            service: calls.service,
+            version: calls.version,
+            ..SessionGroup::default()
+        }));
         for group in groups {
             if let Some(version) = group.version {
                 *services.entry(group.service).or_default().entry(version).or_default() +=
-                    if group.is_open { 0 } else { group.sessions };
+                    group.reason.map_or(0, |_| group.sessions);
             }
         }
         let mut releases = Vec::new();

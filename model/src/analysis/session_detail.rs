@@ -93,7 +93,7 @@ impl Snapshot {
         let Some(first) = items.first() else {
             return Ok(Vec::new());
         };
-        let parts_of = |item: &SessionItem| self.reader.entries(Entries::OfSession(item.id));
+        let parts_of = |item: &SessionItem| self.reader.entries(Entries::OfSession(item));
         let parts = items.iter().map(parts_of).collect::<Result<Vec<_>>>()?;
         let judged = self.judge_around(&parts.concat(), &first.service)?;
         let usual = self.usual_last_replies(&items)?;
@@ -104,7 +104,7 @@ impl Snapshot {
 
     /// Once nothing is pending, the judge has learned each service in which a verdict leans on the fleet.
     fn fleet_for(&self, service: &Text) -> Result<Arc<Fleet>> {
-        let has_learned_all = self.pending == 0 && !self.has_history;
+        let has_learned_all = self.health.pending == 0 && !self.has_history;
         if has_learned_all || (self.rebuild_progress.is_none() && self.fleet.contains_key(service)) {
             return Ok(Arc::clone(&self.fleet));
         }
@@ -195,9 +195,7 @@ impl Snapshot {
             death: Some(false),
             ..SessionSearch::default()
         };
-        let groups = self
-            .reader
-            .count_sessions(&Filter::of_service(service), &survivors, &[Column::HasSizes])?;
+        let groups = self.count_sessions(&Filter::of_service(service), &survivors, &[Column::HasSizes])?;
         let total = sessions_where(&groups, |group| group.has_sizes);
         let sizes: Vec<_> = items
             .iter()
@@ -232,7 +230,7 @@ impl Snapshot {
 
     /// Nothing, if the facts were stored by other rules.
     fn judge_around(&self, parts: &[Entry], service: &Text) -> Result<Vec<Judged>> {
-        let (progress, runs) = self.reader.judge_of(service)?;
+        let (progress, gaps) = self.reader.judge_of(service)?;
         if progress.rules_version != RULES_VERSION {
             return Ok(Vec::new());
         }
@@ -241,7 +239,7 @@ impl Snapshot {
         let context = RuleContext {
             now: progress.judged_at,
             silence: progress.silence,
-            gaps: &runs.gaps(),
+            gaps: &gaps,
             fleet: &*self.fleet_for(service)?,
             habits: self.habits,
         };

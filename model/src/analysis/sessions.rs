@@ -20,10 +20,7 @@ impl Snapshot {
             cursor: None,
             ..search.clone()
         };
-        Ok(sessions_where(
-            &self.reader.count_sessions(filter, &search, &[])?,
-            |_| true,
-        ))
+        Ok(sessions_where(&self.count_sessions(filter, &search, &[])?, |_| true))
     }
     pub fn sessions(&self, filter: &Filter, search: &SessionSearch) -> Result<SessionPage> {
         let mut items = self.reader.sessions(

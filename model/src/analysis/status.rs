@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Snapshot, sessions_where, unexplained};
-use crate::store::{Column, SessionGroup, Skipped};
+use crate::store::{SessionGroup, Skipped};
 use crate::{Filter, Result, Timestamp};
 
 #[derive(Serialize, JsonSchema)]
@@ -66,23 +66,23 @@ impl Snapshot {
         let refused = total(true);
         let not_mcp = total(false);
         skipped.truncate(MOST_CHOICES);
-        let groups = self.count(filter, &[Column::Reason, Column::Confidence])?;
+        let groups = self.by_labels(filter)?;
         let last_export = self.reader.progress()?.last_export;
         Ok(Status {
             calls: self.calls_and_errors(filter)?.0,
             sessions: sessions_where(&groups, |_| true),
             refused,
-            pending: self.pending,
-            lag_s: if self.pending == 0 { 0.0 } else { self.lag.as_secs_f64() },
+            pending: self.health.pending,
+            lag_s: self.health.lag.as_secs_f64(),
             rebuild_progress: self.rebuild_progress,
             not_mcp,
             skipped,
             unexplained: unexplained(&groups),
-            fault: self.fault,
+            fault: self.health.fault,
             clickhouse_errors: self.clickhouse_errors.clone(),
-            deferred: self.deferred.clone(),
+            deferred: self.health.deferred.clone(),
             sampled: self.sampled(filter),
-            database_bytes: self.database_bytes,
+            database_bytes: self.health.database_bytes,
             last_export_at: (last_export > Time(0)).then_some(Timestamp(last_export)),
         })
     }
@@ -99,7 +99,7 @@ impl Snapshot {
     }
 
     pub fn choices(&self, filter: &Filter) -> Result<Choices> {
-        let mut groups = self.count(&Filter::default(), &[Column::Service, Column::Version, Column::Client])?;
+        let mut groups = self.by_labels(&Filter::default())?;
         groups.extend(self.reader.calls_outside_sessions(&Filter::default())?);
         let commonest = |value: fn(&SessionGroup) -> Option<&Text>, service: Option<&str>| {
             let mut counts = BTreeMap::<&Text, u64>::new();

@@ -71,8 +71,7 @@ impl DeathFree {
 
 impl Snapshot {
     pub fn summary(&self, filter: &Filter) -> Result<Summary> {
-        use Column::*;
-        let groups = self.count(filter, &[Reason, Confidence, Findings, Death, HasMachine, Shared])?;
+        let groups = self.by_labels(filter)?;
         let (calls, errors) = self.calls_and_errors(filter)?;
         let [machines, dead, doubtful] = self.reader.count_machines(filter)?;
         let died = Rate::new(
@@ -116,9 +115,7 @@ impl Snapshot {
                 outcome,
                 ..SessionSearch::default()
             };
-            let groups =
-                self.reader
-                    .count_sessions(filter, &search, &[Column::Shared, Column::Customers, Column::Refused]);
+            let groups = self.count_sessions(filter, &search, &[Column::Shared, Column::Customers, Column::Refused]);
             groups.map(|groups| groups.into_iter().find(|group| group.shared).unwrap_or_default())
         };
         let all = remote(None)?;
@@ -131,9 +128,9 @@ impl Snapshot {
     /// The hosts with the most sessions come first.
     pub fn reasons_by_host(&self, filter: &Filter) -> Result<Vec<HostReasons>> {
         let mut hosts: BTreeMap<Option<Text>, BTreeMap<Reason, u64>> = BTreeMap::new();
-        for group in self.count(filter, &[Column::Client, Column::Reason])? {
+        for group in self.by_labels(filter)? {
             if let Some(reason) = group.reason {
-                hosts.entry(group.client).or_default().insert(reason, group.sessions);
+                *hosts.entry(group.client).or_default().entry(reason).or_default() += group.sessions;
             }
         }
         let host = |(client, reasons): (_, BTreeMap<_, u64>)| HostReasons {
@@ -150,7 +147,7 @@ impl Snapshot {
     /// With calls that belong to no session, and without those outside the period.
     pub(super) fn calls_and_errors(&self, filter: &Filter) -> Result<(u64, u64)> {
         if filter.has_period() {
-            let tools = self.reader.calls_by_tool(filter)?;
+            let tools = self.calls_by_tool(filter)?;
             return Ok((
                 tools.iter().map(|tool| tool.calls).sum(),
                 tools.iter().map(|tool| tool.errors).sum(),

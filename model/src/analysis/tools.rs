@@ -83,7 +83,6 @@ impl Snapshot {
         ];
         let mut tools = Vec::new();
         for versions in self
-            .reader
             .calls_by_tool(filter)?
             .chunk_by(|a, b| (&a.service, &a.tool) == (&b.service, &b.tool))
         {
@@ -116,7 +115,7 @@ impl Snapshot {
 
             ..SessionSearch::default()
         };
-        let groups = self.reader.count_sessions(
+        let groups = self.count_sessions(
             filter,
             &search,
             &[Service, LastTool, HasCalls, Healthy, Death, Confidence],

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::death_rates::DeathRates;
 use super::{DeathFree, Snapshot, sessions_where};
-use crate::store::Column;
+use crate::store::{Column, SessionGroup};
 use crate::{Filter, Result, SessionSearch, Timestamp};
 
 const HOUR: SignedDuration = SignedDuration::minutes(60);
@@ -99,7 +99,7 @@ impl Snapshot {
             Column::FirstEndedAt,
             Column::LastEndedAt,
         ];
-        let days = self.reader.count_sessions(filter, &search, &columns)?;
+        let days = self.count_sessions(filter, &search, &columns)?;
         let mut days: Vec<_> = days
             .iter()
             .map(|day| (day.first_ended_at, day.last_ended_at, day.sessions))
@@ -118,13 +118,8 @@ impl Snapshot {
     }
 
     pub fn endings_over_time(&self, filter: &Filter) -> Result<EndingsOverTime> {
-        let rated = SessionSearch {
-            open: Some(false),
-            only_rated: true,
-            ..SessionSearch::default()
-        };
         // First, so that what ends meanwhile is not taken for an ending outside the span.
-        let all = self.reader.count_sessions(filter, &rated, &[])?;
+        let all = sessions_where(&self.by_labels(filter)?, SessionGroup::is_a_rated_ending);
         let (first, last) = self.span(filter)?.unwrap_or((Time(1), Time(0)));
         let widths = BUCKET_MINUTES.map(SignedDuration::minutes);
         let width = widths
@@ -134,11 +129,10 @@ impl Snapshot {
         let within = SessionSearch {
             ended_from: Some(first),
             ended_to: Some(last + SignedDuration(1)),
-            ..rated
+            only_rated: true,
+            ..SessionSearch::default()
         };
-        let groups = self
-            .reader
-            .count_sessions(filter, &within, &[Column::EndedIn(width), Column::Reason])?;
+        let groups = self.count_sessions(filter, &within, &[Column::EndedIn(width), Column::Reason])?;
         let bucket = |index| Bucket {
             from: Timestamp(Time(0) + width * index),
             to: Timestamp(Time(0) + width * (index + 1)),
@@ -153,7 +147,7 @@ impl Snapshot {
                 .filter(|_| first <= last)
                 .map(bucket)
                 .collect(),
-            outside: sessions_where(&all, |_| true).saturating_sub(sessions_where(&groups, |_| true)),
+            outside: all.saturating_sub(sessions_where(&groups, |_| true)),
         })
     }
 }

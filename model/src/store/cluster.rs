@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coroner_lifecycle::{Id, SignedDuration, Text};
+use coroner_lifecycle::{Gaps, Id, InheritedGaps, SignedDuration, Text, Time};
 use serde::{Deserialize, Serialize};
 
-use super::read::Runs;
 use super::verdicts::JudgeProgress;
 use super::write::DeleteScope;
 
@@ -30,6 +29,9 @@ impl Duty {
 /// A collector says this again and again, to show that it is alive.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Member {
+    /// Its folder and its machine, for people to tell it by.
+    #[serde(default)]
+    pub location: String,
     /// The duties that it has lately had use for. It gives up no other.
     pub active: BTreeSet<Id>,
     pub has_stopped: bool,
@@ -48,7 +50,22 @@ pub struct Position {
     pub batch: i64,
     /// Its judge's, as far as the verdicts are there.
     pub progress: JudgeProgress,
-    pub runs: Runs,
+    /// The times in which it listened, in order.
+    pub runs: Vec<(Time, Time)>,
+    #[serde(default)]
+    pub inherited_gaps: InheritedGaps,
+}
+
+impl Position {
+    pub fn gaps(&self) -> Gaps {
+        Gaps::between(&self.runs, self.inherited_gaps.clone())
+    }
+
+    /// Those of a service that another collector takes over from this one.
+    pub fn gaps_until(&self, takeover: Time, service: &str) -> Vec<(Time, Time)> {
+        let last_heard = self.runs.last().map_or(takeover, |run| run.1.min(takeover));
+        self.gaps().of(service).chain([(last_heard, takeover)]).collect()
+    }
 }
 
 /// Each comes with the time since it was written, by the history's clock.
@@ -66,4 +83,7 @@ pub struct OwedDeletion {
     pub id: Id,
     pub collector: Id,
     pub scope: DeleteScope,
+    /// In the history. A mistyped name must not cost a folder its damaged files.
+    #[serde(default)]
+    pub matched_nothing: bool,
 }

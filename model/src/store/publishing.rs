@@ -2,14 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use coroner_lifecycle::{Id, Text, Time};
+use coroner_lifecycle::{Id, SignedDuration, Text, Time};
 
-use super::read::Runs;
 use super::rows::Decision;
 use super::verdicts::VerdictRow;
 use crate::Result;
 use crate::outbox::{Delivery, Message, Progress};
 use crate::row::row;
+
+/// A session that began this long after the horizon has all its neighbours in the folder. So a stream stays while a
+/// recent one in its place began this soon after it, or it would soon be fetched back.
+pub const WINDOW_MARGIN: SignedDuration = SignedDuration::days(1);
 
 pub trait Publishing {
     fn publication(&self) -> Result<Option<Publication>>;
@@ -44,8 +47,8 @@ pub trait Unpublished {
     fn evictable(&self, before: Time, most: usize) -> Result<Vec<Id>>;
     /// Removes them with no effect on other verdicts. Gives how many observations they had, and when the last was seen.
     fn evict(&self, streams: &[Id]) -> Result<(u64, Time)>;
-    /// Those of another collector, from before this one's first.
-    fn add_earlier_runs(&self, runs: &Runs) -> Result<()>;
+    /// They replace those that the service had.
+    fn inherit_gaps(&self, service: &str, gaps: &[(Time, Time)]) -> Result<()>;
 }
 
 row! {

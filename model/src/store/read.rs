@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::NaiveDate;
 use coroner_lifecycle::fleet::Onset;
-use coroner_lifecycle::{Bytes, Facts, Id, SignedDuration, Text, Time};
-use serde::{Deserialize, Serialize};
+use coroner_lifecycle::{Bytes, Facts, Gaps, Id, SignedDuration, Text, Time};
 
 use super::rows::*;
 use super::verdicts::{Entry, JudgeProgress};
@@ -14,7 +13,12 @@ use crate::row::Row;
 use crate::{Filter, Result, SessionSearch};
 
 /// A collector's own store gives all answers from one moment. A history does not, so one may disagree a little with the next.
-pub trait Reader: SessionQueries + CallQueries + super::ProcessQueries + VerdictQueries + MessageQueries {}
+pub trait Reader:
+    SessionQueries + CallQueries + super::ProcessQueries + VerdictQueries + MessageQueries + Send
+{
+    /// One for another thread. None if it would not see the same verdicts.
+    fn fork(&self) -> Option<Box<dyn Reader>>;
+}
 
 pub trait MessageQueries {
     /// The latest reports and alerts, newest first.
@@ -28,6 +32,7 @@ pub trait SessionQueries {
     /// A row for each combination of the keys among `columns`, in no order. Only those columns and `sessions` are set.
     fn count_sessions(&self, filter: &Filter, search: &SessionSearch, columns: &[Column]) -> Result<Vec<SessionGroup>>;
     /// Gives each session's machine, or else a remote one's customer, or else its own id, and its `Column::GroupKey` among the same `columns`.
+    /// It may also give sessions that the search leaves out, if their keys are in no group that it counts.
     fn each_session(
         &self,
         filter: &Filter,
@@ -39,7 +44,7 @@ pub trait SessionQueries {
     fn sessions(&self, filter: &Filter, search: &SessionSearch) -> Result<Vec<SessionItem>>;
     /// Those with a rated ending, those with a death, and those with a death or an unexplained ending.
     fn count_machines(&self, filter: &Filter) -> Result<[u64; 3]>;
-    /// Newest first, and of each host at most the `latest`.
+    /// Newest first, and of each host about the `latest`.
     fn measured_endings(
         &self,
         filter: &Filter,
@@ -91,8 +96,8 @@ pub trait CallQueries {
 
 pub trait VerdictQueries {
     fn progress(&self) -> Result<JudgeProgress>;
-    /// That of the collector that judges a service, and its runs.
-    fn judge_of(&self, service: &str) -> Result<(JudgeProgress, Runs)>;
+    /// That of the collector that judges a service, and its gaps.
+    fn judge_of(&self, service: &str) -> Result<(JudgeProgress, Gaps)>;
     fn entries(&self, which: Entries) -> Result<Vec<Entry>>;
     /// It leaves out those that other rules stored.
     fn facts(&self, entries: &[Entry]) -> Result<Vec<Facts>>;
@@ -102,21 +107,9 @@ pub trait VerdictQueries {
 pub type Windows = foldhash::HashMap<Id, (Time, Time)>;
 
 pub enum Entries<'a> {
-    OfSession(Id),
-
+    OfSession(&'a SessionItem),
     /// A row may come once for each of its places.
     Within(&'a Windows),
-}
-
-/// The times in which a collector listened, in order.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Runs(pub Vec<(Time, Time)>);
-
-impl Runs {
-    pub fn gaps(&self) -> Vec<(Time, Time)> {
-        let between = self.0.windows(2).map(|pair| (pair[0].1, pair[1].0));
-        between.filter(|(stopped, started)| stopped < started).collect()
-    }
 }
 
 /// Which restart delays may show a stall limit.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::publishing::{Publishing, Unpublished};
-use super::read::{Reader, Runs};
+use super::read::Reader;
 use super::rows::{SqlResult, View};
 use super::verdicts::{Entry, FleetUse, VerdictRow};
 use crate::outbox::Outbox;
@@ -52,7 +52,8 @@ pub trait Transaction: Reader + Unpublished {
     fn set_progress(&self, batch: i64, had_records: bool, now: Time) -> Result<()>;
     /// Adds the batches that have been judged since to the rollups.
     fn roll_up(&self) -> Result<()>;
-    fn runs(&self) -> Result<Runs>;
+    fn runs(&self) -> Result<Vec<(Time, Time)>>;
+    fn gaps(&self) -> Result<coroner_lifecycle::Gaps>;
     fn begin_run(&self, now: Time) -> Result<()>;
     fn extend_run(&self, until: Time) -> Result<()>;
     /// At most so many streams with judged records in the scope, which hold about so many of those.
@@ -72,12 +73,15 @@ pub enum ToJudge<'a> {
     Using(&'a [Id], usize),
 }
 
+/// It shows each row, with its batch, to the function that it is given. Rows are too large to be passed along cheaply.
+pub type Rows<'f, 'a> = &'f mut dyn FnMut(&mut dyn FnMut(i64, &StoredRow<'a>)) -> Result<()>;
+
 pub trait Records {
     fn add_decision(&self, decision: &super::Decision) -> Result<()>;
     /// The last batch that has been appended.
     fn flushed_through(&self) -> Result<i64>;
     /// All or none. Each row comes with its batch.
-    fn append<'a>(&self, through: i64, rows: &mut dyn Iterator<Item = Result<(i64, StoredRow<'a>)>>) -> Result<()>;
+    fn append<'a>(&self, through: i64, rows: Rows<'_, 'a>) -> Result<()>;
     /// Kept with the data, so that a machine has one hash for as long as the data lives.
     fn machine_key(&self, if_there_is_none: [u8; 16]) -> Result<[u8; 16]>;
     /// Each machine that was stored under the hash of its raw id, with the hash of its pseudonym if that is known.

@@ -91,6 +91,15 @@ pub fn erase(store: &ClickHouse, scope: &DeleteScope, batches: &[i64], services:
             }
             cut(store, &own, &within, false)?;
         }
+        DeleteScope::Machine(machines) => {
+            cut(store, &own, &within, true)?;
+            let aliases = store.machine_aliases(&[])?.into_iter().map(|(machine, _)| machine);
+            let own = aliases.filter(|machine| machines.contains(machine));
+            store.purge(
+                own.map(|machine| Change::remove(Topic::MachineAlias, machine))
+                    .collect(),
+            )?;
+        }
         _ => cut(store, &own, &within, true)?,
     }
     Ok(true)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use coroner_lifecycle::Id;
 use coroner_model::row::Cell;
 use duckdb::arrow::array::{
     Array, ArrayRef, AsArray, BinaryBuilder, BooleanBuilder, Int64Builder, RecordBatch, StringBuilder, UInt64Builder,
@@ -94,6 +95,18 @@ pub fn each_row(connection: &Connection, sql: &str, params: impl Params, mut vis
         cells.chunks(width).for_each(&mut visit);
     }
     Ok(())
+}
+
+/// For two columns of ids with no nulls, and millions of rows. They come in no order, which lets all threads scan.
+pub fn each_pair(connection: &Connection, sql: &str, params: impl Params, mut visit: impl FnMut(Id, Id)) -> Result<()> {
+    connection.execute_batch("SET SESSION preserve_insertion_order = false")?;
+    let mut statement = connection.prepare(sql)?;
+    drop(statement.stream_arrow(params)?);
+    while let Some(chunk) = statement.step()? {
+        let [first, second] = [0, 1].map(|index| chunk.column(index).as_primitive::<UInt64Type>().values());
+        first.iter().zip(second).for_each(|(a, b)| visit(Id(*a), Id(*b)));
+    }
+    connection.execute_batch("RESET SESSION preserve_insertion_order")
 }
 
 fn read<'a: 'c, 'c>(column: &'a ArrayRef, cells: impl Iterator<Item = &'c mut Cell<'a>>) {

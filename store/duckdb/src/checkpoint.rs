@@ -6,6 +6,7 @@
 use std::fs;
 use std::sync::TryLockError;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use coroner_model::{Result, lock};
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -20,12 +21,16 @@ const FEWEST_DELETED: u64 = 50_000;
 const DELETED_SHARE: f64 = 0.1;
 /// A task of a vacuum merges one run of row groups, and holds it twice meanwhile.
 const BYTES_FOR_A_TASK: u64 = 512 << 20;
+/// Longer than a page takes.
+const PATIENCE: Duration = Duration::from_secs(3);
+const BETWEEN_TRIES: Duration = Duration::from_millis(2);
 
 impl DuckDb {
     pub(crate) fn checkpoint_if_due(&self) -> Result<()> {
         let length = fs::metadata(self.folder.join(LOG_FILE)).map_or(0, |log| log.len());
         if length <= within(self.cap, LARGEST_LOG) / 2 {
-            return Ok(());
+            // A large append goes straight into the file.
+            return self.cap.map_or(Ok(()), |_| self.measure());
         }
         let mut has_checkpointed = match self.has_checkpointed.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(()),
@@ -85,11 +90,25 @@ impl DuckDb {
         self.lease()?.value(&sql, [])
     }
 
-    /// A plain one fails while anyone is writing, and a forced one waits for them.
+    /// It cannot begin while anyone writes, or reads from before the last write. A forced one would wait for those for
+    /// ever, though they may be waiting for a new writer, which it holds back. So this gives up, and is tried again later.
     fn checkpoint(&self, has_checkpointed: &mut bool, vacuum_tasks: u64) -> Result<()> {
         *has_checkpointed = true;
-        let sql = format!("SET max_vacuum_tasks = {vacuum_tasks}; FORCE CHECKPOINT; SET max_vacuum_tasks = 0");
-        self.lease()?.run(&sql)?;
+        let lease = self.lease()?;
+        lease.run(&format!("SET max_vacuum_tasks = {vacuum_tasks}"))?;
+        let no_new_writer = lock(&self.writers);
+        let began = Instant::now();
+        while let Err(error) = lease.run("CHECKPOINT") {
+            if !error.to_string().contains("other write transactions") {
+                return Err(error);
+            } else if began.elapsed() > PATIENCE {
+                break;
+            }
+            std::thread::sleep(BETWEEN_TRIES);
+        }
+        drop(no_new_writer);
+        lease.run("SET max_vacuum_tasks = 0")?;
+        drop(lease);
         self.measure()
     }
 }

@@ -10,12 +10,13 @@ use duckdb::types::Value;
 
 use crate::lease::{IDS, id_list};
 use crate::rollups::counted_among;
+use crate::session_tables::{ENDED, SESSIONS, WITH_PROBLEMS};
 
 const DAY: SignedDuration = SignedDuration::days(1);
 
 /// These three say what the methods of `SessionGroup` do.
-pub const RATED: &str = "(reason IS DISTINCT FROM 'health_check' OR confidence = 'low')";
-pub const UNEXPLAINED: &str = "confidence = 'low'";
+const RATED: &str = "(reason IS DISTINCT FROM 'health_check' OR confidence = 'low')";
+const UNEXPLAINED: &str = "confidence = 'low'";
 pub const DIED: &str = "(death AND confidence <> 'low')";
 pub const HOST_PROCESS: &str = "hash(service, coalesce(machine_place, session_place), coalesce(CASE WHEN machine IS NOT NULL THEN host_pid END, 0))";
 pub const FLEET_USE: &str = "hash(service, client, host_digest, outage_digest, process_digest, process, asked_at, if(asked_at IS NOT NULL, id, NULL))";
@@ -24,14 +25,18 @@ pub const FLEET_USE: &str = "hash(service, client, host_digest, outage_digest, p
 #[derive(Clone)]
 pub struct Condition {
     sql: String,
+    /// The tests that a `group_key` decides and that are slow on each row. They have no parameters.
+    pub on_labels: String,
     values: Vec<Value>,
+    /// The sessions that it is for.
+    pub sessions: &'static str,
     /// It reads only what `session_counts` has.
     pub is_on_counts: bool,
 }
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.sql)
+        write!(f, "{}{}", self.sql, self.on_labels)
     }
 }
 
@@ -39,9 +44,16 @@ impl Condition {
     pub fn new() -> Self {
         Self {
             sql: "true".into(),
+            on_labels: String::new(),
             values: Vec::new(),
+            sessions: SESSIONS,
             is_on_counts: false,
         }
+    }
+
+    /// Without `on_labels`.
+    pub fn on_rows(&self) -> &str {
+        &self.sql
     }
 
     pub fn require(&mut self, test: &str) {
@@ -81,7 +93,7 @@ impl Condition {
             .chain(search.tool.as_ref().map(|tool| self.has_name("tool", tool)))
             .collect();
         if !tests.is_empty() {
-            let calls = counted_among(&format!("began_at >= {earliest} AND {}", tests.join(" AND ")));
+            let calls = counted_among(&format!("began_at >= {earliest} AND {}", tests.join(" AND ")), i64::MAX);
             self.require(&format!(
                 "started_at >= {earliest} AND id IN (SELECT session FROM {calls})"
             ));
@@ -158,8 +170,10 @@ impl Condition {
             .collect::<Vec<_>>()
             .join(", ");
         let findings = search.findings.iter().map(|finding| finding.bit()).reduce(|a, b| a | b);
+        if !reasons.is_empty() {
+            condition.require(&format!("reason IN ({reasons})"));
+        }
         for (applies, test) in [
-            (!reasons.is_empty(), &*format!("reason IN ({reasons})")),
             (search.outcome == Some(Outcome::Died), DIED),
             (search.outcome == Some(Outcome::Unexplained), UNEXPLAINED),
             (search.only_rated || search.outcome == Some(Outcome::Rated), RATED),
@@ -167,7 +181,7 @@ impl Condition {
             (search.no_health_checks, "reason IS DISTINCT FROM 'health_check'"),
         ] {
             if applies {
-                condition.require(test);
+                condition.on_labels += &format!(" AND {test}");
             }
         }
         condition.and("findings & ? <> 0", findings);
@@ -181,12 +195,16 @@ impl Condition {
             .map(|versions| serde_json::json!(versions).to_string());
         condition.and("list_contains(from_json(?, '[\"VARCHAR\"]'), version)", versions);
 
+        if search.open == Some(false) || search.outcome.is_some() || search.ended_from.is_some() {
+            condition.sessions = ENDED;
+        }
+
         let on_counts = condition.sql.len();
         condition.and("signature = ?", search.signature.clone());
-        condition.and(
-            "problems IS NOT NULL AND contains(chr(10) || problems, chr(10) || ?)",
-            search.problem.clone(),
-        );
+        if search.problem.is_some() {
+            condition.sessions = WITH_PROBLEMS;
+            condition.and("contains(chr(10) || problems, chr(10) || ?)", search.problem.clone());
+        }
         condition.and("decided_at > ?", search.decided.map(|(after, _)| after.0));
         condition.and("decided_at <= ?", search.decided.map(|(_, through)| through.0));
         condition.and(&format!("id IN {IDS}"), search.ids.clone().map(id_list));

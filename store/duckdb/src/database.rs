@@ -30,11 +30,13 @@ pub struct DuckDb {
     pub(crate) folder: PathBuf,
     pub(crate) scratch: [PathBuf; 2],
     pub(crate) cap: Option<u64>,
-    /// At the last checkpoint.
+    /// When it was last measured.
     pub(crate) used_in_file: AtomicU64,
     pub(crate) is_flooded: AtomicBool,
     /// Whoever holds this is making one.
     pub(crate) has_checkpointed: Mutex<bool>,
+    /// Whoever holds this holds back all new leases but snapshots.
+    pub(crate) writers: Mutex<()>,
     pub(crate) schemas: Mutex<Schemas>,
     /// Whoever holds this holds appends back.
     pub(crate) appended: Mutex<Appended>,
@@ -75,6 +77,7 @@ impl DuckDb {
             used_in_file: AtomicU64::default(),
             is_flooded: AtomicBool::default(),
             has_checkpointed: Mutex::default(),
+            writers: Mutex::default(),
             schemas: Mutex::new(Schemas {
                 written: MAIN.into(),
                 shown: MAIN.into(),
@@ -96,6 +99,7 @@ impl DuckDb {
     }
 
     pub(crate) fn lease(&self) -> Result<Lease> {
+        drop(lock(&self.writers));
         let schema = lock(&self.schemas).written.clone();
         self.lease_on(schema)
     }
@@ -135,6 +139,7 @@ impl DuckDb {
             .open(self.folder.join(DATABASE_FILE));
         Ok(Arc::new(Instance {
             connection,
+            row_group: file::row_group(self.cap),
             publishes: Mutex::default(),
             file: file.map_err(|cause| self.unusable(cause))?,
         }))

@@ -9,7 +9,7 @@ use coroner_model::{Filter, Result, Timestamp};
 
 use crate::condition::Condition;
 use crate::lease::Lease;
-use crate::session_counts::SESSIONS;
+use crate::session_tables::SESSIONS;
 use crate::{file, rollups, views};
 
 const DAY: SignedDuration = SignedDuration::days(1);

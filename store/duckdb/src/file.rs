@@ -63,15 +63,11 @@ pub fn copy_folder(from: &Path, to: &Path) -> std::io::Result<()> {
 
 /// With files outside `scratch`, extensions and settings out of any query's reach. Only this program starts a checkpoint.
 pub fn open(folder: &Path, mode: AccessMode, cap: Option<u64>, scratch: &[PathBuf; 2]) -> Result<Connection> {
-    // A vacuum holds a row group twice, so under a cap they are small.
-    let row_group = cap.map_or(DEFAULT_ROW_GROUP, |cap| {
-        (cap >> 14).clamp(VECTOR, DEFAULT_ROW_GROUP) / VECTOR * VECTOR
-    });
-    let connection = connect(&folder.join(DATABASE_FILE), mode, row_group)?;
+    let connection = connect(&folder.join(DATABASE_FILE), mode, row_group(cap))?;
     connection
         .execute_batch(&format!(
             "SET checkpoint_threshold = '1000TB'; SET temp_directory = {}; SET max_temp_directory_size = '{}B';
-         SET allowed_directories = [{}, {}]; SET max_vacuum_tasks = 0; SET allowed_configs = ['max_vacuum_tasks', 'threads'];
+         SET allowed_directories = [{}, {}]; SET max_vacuum_tasks = 0; SET allowed_configs = ['max_vacuum_tasks', 'threads', 'preserve_insertion_order'];
          SET enable_external_access = false; SET lock_configuration = true",
             literal(&folder.join(format!("{DATABASE_FILE}.tmp"))),
             within(cap, LARGEST_SPILL),
@@ -80,6 +76,13 @@ pub fn open(folder: &Path, mode: AccessMode, cap: Option<u64>, scratch: &[PathBu
         ))
         .map_err(failed)?;
     Ok(connection)
+}
+
+/// A vacuum holds a row group twice, so under a cap they are small.
+pub fn row_group(cap: Option<u64>) -> u64 {
+    cap.map_or(DEFAULT_ROW_GROUP, |cap| {
+        (cap >> 14).clamp(VECTOR, DEFAULT_ROW_GROUP) / VECTOR * VECTOR
+    })
 }
 
 /// For a user's query, in a process of its own.

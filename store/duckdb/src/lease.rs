@@ -19,6 +19,8 @@ pub struct Instance {
     pub connection: Mutex<Connection>,
     /// Closing any descriptor of the file gives up its lock, so this one lasts as long as the connection.
     pub file: File,
+    /// The rows in a full one.
+    pub row_group: u64,
     /// The folder has a row in `publication`, once that has been looked up.
     pub publishes: Mutex<Option<bool>>,
 }

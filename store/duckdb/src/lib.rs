@@ -17,7 +17,7 @@ mod read {
     mod verdicts;
 }
 mod rollups;
-mod session_counts;
+mod session_tables;
 mod sql;
 mod sql_guard;
 mod views;
@@ -35,4 +35,3 @@ pub use file::{DATABASE_FILE, copy_folder, private_folder};
 pub use sql::{SQL_WORKER, answer_sql};
 
 impl coroner_model::store::Store for DuckDb {}
-impl coroner_model::store::Reader for lease::Lease {}

@@ -2,13 +2,14 @@
 
 use duckdb::{Connection, Result};
 
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("../../../migrations/0001_initial.sql"),
     include_str!("../../../migrations/0002_inbox.sql"),
     include_str!("../../../migrations/0003_safe_defaults.sql"),
     include_str!("../../../migrations/0004_plain_names.sql"),
     include_str!("../../../migrations/0005_problems.sql"),
     include_str!("../../../migrations/0006_publishing.sql"),
+    include_str!("../../../migrations/0007_inherited_gaps.sql"),
 ];
 
 pub const LATEST: usize = MIGRATIONS.len();

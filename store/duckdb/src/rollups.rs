@@ -8,7 +8,7 @@ use coroner_model::Result;
 use coroner_model::store::BUCKET_WIDTH;
 
 use crate::lease::{Lease, few, id_list};
-use crate::session_counts;
+use crate::session_tables;
 
 /// Low, since until they are merged the rows of each checkpoint take a block of their own in each table.
 const FEWEST_ROWS_TO_MERGE: u64 = 5000;
@@ -73,12 +73,12 @@ fn counted(observations: &str, verdicts: &str, how: &str) -> String {
     )
 }
 
-/// Where few observations meet the condition.
-pub fn counted_among(observations: &str) -> String {
+/// Where few observations meet the condition. All of them began `before` a time.
+pub fn counted_among(observations: &str, before: i64) -> String {
     let source = format!("observations WHERE {observations}");
-    // The bound lets DuckDB skip the rest of the history.
+    // The bounds let DuckDB skip the rest of the history.
     let verdicts = format!(
-        "last_call_at >= (SELECT min(began_at) FROM {source}) AND call_stream IN {}",
+        "last_call_at >= (SELECT min(began_at) FROM {source}) AND first_call_at < {before} AND call_stream IN {}",
         few("stream", &source)
     );
     counted_calls(observations, &verdicts)
@@ -138,10 +138,11 @@ pub fn advance(lease: &Lease) -> Result<()> {
     let sql = format!("SELECT rolled_up, batch, merged_rows, {ROWS} FROM progress");
     let (rolled_up, judged, merged, rows): (i64, i64, u64, u64) = lease.row(&sql, [], |row| row.try_into())?;
     if !lease.publishes()? {
-        let calls = counted_among(&format!("batch > {rolled_up} AND batch <= {judged}"));
+        let calls = counted_among(&format!("batch > {rolled_up} AND batch <= {judged}"), i64::MAX);
         add(lease, &calls, 1)?;
         lease.run("UPDATE progress SET rolled_up = batch")?;
     }
+    session_tables::pack(lease)?;
     if rows > FEWEST_ROWS_TO_MERGE + 2 * merged {
         merge(lease)
     } else {
@@ -152,7 +153,7 @@ pub fn advance(lease: &Lease) -> Result<()> {
 /// Afterwards no row names what has been taken back.
 pub fn merge(lease: &Lease) -> Result<()> {
     ALL.iter().try_for_each(|rollup| rollup.merge(lease))?;
-    session_counts::merge(lease)?;
+    session_tables::merge(lease)?;
     lease.run(&format!("UPDATE progress SET merged_rows = {ROWS}"))
 }
 
@@ -179,7 +180,28 @@ pub fn recount<T>(lease: &Lease, streams: &[(Id, i64)], change: impl FnOnce() ->
     Ok(outcome)
 }
 
+/// In one query, since finding the calls takes longer than adding them up in every way.
 fn add(lease: &Lease, calls: &str, sign: i8) -> Result<()> {
-    let insert = |rollup: &Rollup| format!("INSERT INTO {} {};", rollup.table, rollup.rows_of(calls, sign));
-    lease.run(&ALL.each_ref().map(insert).concat())
+    let rows = |rollup: &Rollup| {
+        format!(
+            "SELECT '{}' AS target, * FROM ({})",
+            rollup.table,
+            rollup.rows_of("calls", sign)
+        )
+    };
+    let insert = |rollup: &Rollup| {
+        format!(
+            "INSERT INTO {0} BY NAME SELECT service, version, client, tool, period, {1} {2} FROM sums WHERE target = '{0}';",
+            rollup.table,
+            rollup.measure.map_or("", |_| "bucket,"),
+            Vec::from_iter(rollup.sums.iter().map(|(name, _)| *name)).join(", ")
+        )
+    };
+    lease.run(&format!(
+        "CREATE TEMP TABLE sums AS WITH calls AS MATERIALIZED (
+             SELECT service, version, client, tool, began_at, failed, duration, reply_bytes FROM {calls})
+         {}; {} DROP TABLE sums",
+        ALL.each_ref().map(rows).join(" UNION ALL BY NAME "),
+        ALL.each_ref().map(insert).concat()
+    ))
 }

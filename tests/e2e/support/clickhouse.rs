@@ -72,7 +72,6 @@ impl ClickHouse {
         chdb.wait().unwrap();
     }
 
-    #[allow(dead_code, reason = "the benchmarks use it")]
     pub fn pid(&self) -> u32 {
         self.chdb.as_ref().unwrap().id()
     }

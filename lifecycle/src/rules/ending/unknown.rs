@@ -39,7 +39,7 @@ fn ending(session: &Session, why_not_a_stall: Option<String>) -> Ending {
     if fell_silent_unheard(session) {
         ending
             .evidence
-            .push("This collector was down when its next record was due.".into());
+            .push("The collector was down when its next record was due.".into());
     }
     if facts.shared {
         return ending.because(remote_gap(facts)).advising(OVER_HTTP);

@@ -104,7 +104,7 @@ fn evidence(&(now, before): &Jump) -> String {
 
 impl Snapshot {
     pub(in crate::analysis) fn broken_tools(&self, filter: &Filter) -> Result<Vec<BrokenTool>> {
-        let mut calls = self.reader.calls_by_tool(filter)?;
+        let mut calls = self.calls_by_tool(filter)?;
         calls.retain(|calls| calls.tool.is_some() && calls.version.is_some());
         let mut broken = Vec::new();
         for by_host in calls.chunk_by(|a, b| a.service == b.service) {
@@ -157,7 +157,7 @@ impl Snapshot {
     fn also_fails_in(&self, earlier: Option<&ToolCalls>, release: &ToolCalls) -> Result<bool> {
         let Some(earlier) = earlier else { return Ok(false) };
         let own = Filter::of_service(&release.service).in_version(earlier.version.as_deref().unwrap_or_default());
-        let since = self.reader.calls_by_tool(&own.during(Some(release.first_hour), None))?;
+        let since = self.calls_by_tool(&own.during(Some(release.first_hour), None))?;
         let since = Some(
             since
                 .iter()
@@ -198,9 +198,7 @@ impl Snapshot {
                 only_rated: true,
                 ..broken.search()
             };
-            let groups = self
-                .reader
-                .count_sessions(&Filter::of_service(&broken.service), &search, &[Column::Machines]);
+            let groups = self.count_sessions(&Filter::of_service(&broken.service), &search, &[Column::Machines]);
             groups.map(|mut groups| groups.pop().unwrap_or_default())
         };
         let failed = count(true)?;
@@ -233,11 +231,9 @@ impl Snapshot {
         if broken.has_sessions {
             let mut columns = columns.to_vec();
             columns.retain(|column| !matches!(column, Column::ProblemConfidence | Column::ProblemTool));
-            groups = self
-                .reader
-                .count_sessions(&filter, &narrowed(search, &broken.search()), &columns)?;
+            groups = self.count_sessions(&filter, &narrowed(search, &broken.search()), &columns)?;
         } else if search.term.is_none() {
-            let mut calls = self.reader.calls_by_tool(&filter)?;
+            let mut calls = self.calls_by_tool(&filter)?;
             calls.retain(|calls| calls.errors > 0 && (broken.tool.is_none() || calls.tool == broken.tool));
             calls.retain(|calls| {
                 calls

@@ -1,16 +1,14 @@
 //! All that bears on one problem: who has it and who does not, where it clusters, and examples in full.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use coroner_lifecycle::fleet::LimitKind;
-use coroner_lifecycle::stats::Rate;
 use coroner_lifecycle::{Basis, Confidence, FindingCode, Id, Reason, Telemetry, Text};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Problem;
-use crate::analysis::machines::Machines;
+use super::{Affected, FirstVersion, Problem};
 use crate::analysis::versions::Ranks;
 use crate::analysis::{HostLimit, SessionDetail, Snapshot, sessions_where};
 use crate::problem_key::Code;
@@ -18,8 +16,6 @@ use crate::store::{Column, SessionGroup, SessionItem};
 use crate::{Filter, Result, SessionSearch, Timestamp, UNNAMED};
 
 const EXAMPLES: usize = 3;
-/// With fewer cases expected, seeing none is no surprise.
-const FEWEST_EXPECTED: f64 = 3.0;
 
 /// What the affected sessions have in common.
 #[derive(Clone, Serialize, JsonSchema)]
@@ -70,122 +66,11 @@ pub struct ProblemDetail {
     pub examples: Vec<SessionDetail>,
 }
 
-#[derive(Clone, Default, Serialize, JsonSchema)]
-pub struct Affected {
-    pub name: Option<Text>,
-    pub sessions: Rate,
-    pub machines: Rate,
-}
-
-#[derive(Clone, Serialize, JsonSchema)]
-pub struct FirstVersion {
-    pub name: Text,
-    /// Null if it is the oldest on record.
-    pub before: Option<Text>,
-    /// The sessions of `before` that could have shown the problem. Null if they are too few to tell.
-    pub not_seen_in: Option<u64>,
-}
-
 #[derive(Serialize, JsonSchema)]
 pub struct Certainty {
     pub basis: Option<Basis>,
     pub confidence: Option<Confidence>,
     pub sessions: u64,
-}
-
-type Name = fn(&SessionGroup) -> &Option<Text>;
-
-/// Under all hosts, whichever one the filter names, since the others are the control.
-struct Population {
-    all: Machines,
-    affected: Machines,
-    code: Option<Code>,
-    /// Each kind of telemetry that has shown the problem: its level, sizes and host pids, and whether it was inferred.
-    shown_by: BTreeSet<(Option<&'static str>, bool, bool, bool)>,
-}
-
-impl Population {
-    /// Only a kind of telemetry that has shown the problem is known to be able to.
-    fn could_show(&self, group: &SessionGroup) -> bool {
-        let is_unseen = group.reason == Some(Reason::Unknown) && matches!(self.code, Some(Code::Death(_)));
-        self.shown_by
-            .iter()
-            .any(|&(level, has_sizes, has_host_pid, is_inferred)| {
-                level == group.telemetry.map(Telemetry::code)
-                    && (group.has_sizes || !has_sizes || !self.needs_sizes())
-                    && (group.has_host_pid || !has_host_pid)
-                    && (is_inferred || !is_unseen)
-            })
-    }
-
-    fn needs_sizes(&self) -> bool {
-        matches!(
-            self.code,
-            Some(Code::Death(Reason::PipeStall | Reason::MessageTooLarge))
-        )
-    }
-
-    /// The most affected come first. `name` gives a group's class, if it is in one.
-    fn by<'a>(&'a self, name: impl Fn(&'a SessionGroup) -> Option<Option<&'a str>>) -> Vec<Affected> {
-        let affected = self.affected.reach(|group| Some((name(group)?, true)));
-        let able = self
-            .all
-            .reach(|group| Some((name(group).filter(|_| self.could_show(group))?, true)));
-        let rate = |own: Rate, all: Rate| Rate::new(own.total, all.total.max(own.total));
-        let class = |name: &Option<&str>| {
-            let [own, all] = [&affected, &able].map(|classes| classes.get(name).copied().unwrap_or_default());
-            Affected {
-                name: name.map(Into::into),
-                sessions: rate(own.sessions, all.sessions),
-                machines: rate(own.machines, all.machines),
-            }
-        };
-        let mut classes: Vec<_> = BTreeSet::from_iter(affected.keys().chain(able.keys()))
-            .into_iter()
-            .map(class)
-            .collect();
-        classes.sort_by_key(|class| {
-            (
-                Reverse((class.sessions.hits, class.sessions.total)),
-                class.name.is_none(),
-            )
-        });
-        classes
-    }
-
-    /// The version before it counts only beside the `other` names that the problem has been seen with.
-    fn first_version(
-        &self,
-        ranks: &Ranks,
-        name: Name,
-        other: Name,
-        is_in: impl Fn(&SessionGroup) -> bool,
-    ) -> Option<FirstVersion> {
-        let affected = || self.affected.groups.iter().filter(|group| is_in(group));
-        let first = affected()
-            .filter_map(|group| name(group).as_ref())
-            .min_by_key(|version| ranks[*version])?;
-        let earlier = ranks.iter().filter(|(_, rank)| **rank < ranks[first]);
-        let before = earlier.max_by_key(|(_, rank)| **rank).map(|(version, _)| version);
-        let others = BTreeSet::from_iter(affected().map(other));
-        let able = |version: &Text| {
-            sessions_where(&self.all.groups, |group| {
-                is_in(group)
-                    && name(group).as_ref() == Some(version)
-                    && others.contains(other(group))
-                    && self.could_show(group)
-            })
-        };
-        let share =
-            sessions_where(affected(), |group| name(group).as_ref() == Some(first)) as f64 / able(first).max(1) as f64;
-        Some(FirstVersion {
-            name: first.clone(),
-            before: before.cloned(),
-            not_seen_in: before
-                .map(able)
-                .filter(|sessions| *sessions as f64 * share >= FEWEST_EXPECTED),
-        })
-    }
 }
 
 fn transport(group: &SessionGroup) -> Option<&str> {
@@ -194,6 +79,23 @@ fn transport(group: &SessionGroup) -> Option<&str> {
     } else {
         (group.telemetry == Some(Telemetry::Witness)).then_some("stdio")
     }
+}
+
+/// The commonest first.
+fn certainty<'a>(groups: impl Iterator<Item = &'a SessionGroup>) -> Vec<Certainty> {
+    let mut counts = BTreeMap::new();
+    for group in groups {
+        let codes = (group.basis.map(Basis::code), group.confidence.map(Confidence::code));
+        let none = Certainty {
+            basis: group.basis,
+            confidence: group.confidence,
+            sessions: 0,
+        };
+        counts.entry(codes).or_insert(none).sessions += group.sessions;
+    }
+    let mut counts = Vec::from_iter(counts.into_values());
+    counts.sort_by_key(|count| Reverse(count.sessions));
+    counts
 }
 
 impl Snapshot {
@@ -234,16 +136,30 @@ impl Snapshot {
     ) -> Result<ProblemDetail> {
         let service = filter.service.as_deref().unwrap_or_default();
         let code = problem.as_ref().map(|problem| problem.code);
-        let population = self.population(filter, search, code)?;
-        let hosts = population.by(|group| Some(group.client.as_deref()));
+        let reason = code.and_then(Code::reason);
         let client = match (&own, filter.client.as_deref()) {
             (Some(item), _) => item.client.clone(),
             (None, Some(client)) => (client != UNNAMED).then(|| client.into()),
-            (None, None) => hosts.first().and_then(|host| host.name.clone()),
+            (None, None) => self.most_affected_host(filter, search)?,
         };
+        let under = filter.under(&client);
+        let ((limits, examples), population) = self.both(
+            |data| {
+                Ok((
+                    data.limits_behind(&under, reason)?,
+                    data.examples(&under, search, own.clone())?,
+                ))
+            },
+            || self.population(filter, search, code),
+        )?;
+        let by_host = population.divided(|group| Some(&group.client));
         let is_under = |group: &SessionGroup| group.client == client;
-        let by = |name: fn(&SessionGroup) -> Option<&str>| population.by(|group| is_under(group).then(|| name(group)));
-        let is_wanted = |group: &SessionGroup| filter.client.is_none() || is_under(group);
+        let under_host = population.divided(|group| {
+            let names = (&group.version, &group.client_version, &group.os);
+            is_under(group).then(|| (names, transport(group)))
+        });
+        let by = |name: fn(&SessionGroup) -> Option<&str>| under_host.by(name);
+        let wanted = if filter.client.is_some() { &under_host } else { &by_host };
         let groups = || population.all.groups.iter().chain(&population.affected.groups);
         let ranks = self.rank_versions(service, None, groups().flat_map(|group| &group.version))?;
         let host_ranks = self.rank_versions(
@@ -268,8 +184,6 @@ impl Snapshot {
             .as_ref()
             .map(|problem| problem.signature.clone())
             .unwrap_or_default();
-        let under = filter.under(&client);
-        let reason = code.and_then(Code::reason);
         Ok(ProblemDetail {
             service: service.into(),
             cause: match code {
@@ -278,14 +192,11 @@ impl Snapshot {
                 None => Subject::None {},
             },
             is_partial: filter.version.is_some() || filter.has_period(),
-            overall: population
-                .by(|group| is_wanted(group).then_some(None))
-                .pop()
-                .unwrap_or_default(),
+            overall: wanted.by(|_| None).pop().unwrap_or_default(),
             sessions_left_out: sessions_where(&population.all.groups, |group| !population.could_show(group)),
             first_seen_at,
             last_seen_at,
-            hosts,
+            hosts: by_host.by(|group| group.client.as_deref()),
             versions: in_order(by(|group| group.version.as_deref()), &ranks),
             client_versions: in_order(by(|group| group.client_version.as_deref()), &host_ranks),
             first_affected_version: population.first_version(
@@ -302,75 +213,36 @@ impl Snapshot {
             ),
             operating_systems: by(|group| group.os.as_deref()),
             transports: by(transport),
-            last_tools: by(|group| group.last_tool.as_deref()),
-            certainty: reason.map_or(Ok(Vec::new()), |_| self.certainty(&under, search))?,
-            limits: self.limits_behind(&under, reason)?,
-            examples: self.examples(&under, search, own)?,
+            last_tools: population
+                .divided(|group| is_under(group).then_some(&group.last_tool))
+                .by(|group| group.last_tool.as_deref()),
+            certainty: certainty(
+                population
+                    .affected
+                    .groups
+                    .iter()
+                    .filter(|group| reason.is_some() && is_under(group)),
+            ),
+            limits,
+            examples,
             client,
             problem,
         })
     }
 
-    fn population(&self, filter: &Filter, search: &SessionSearch, code: Option<Code>) -> Result<Population> {
-        use Column::*;
-        let keys = [
-            Client,
-            Version,
-            ClientVersion,
-            Os,
-            Shared,
-            Telemetry,
-            HasSizes,
-            HasHostPid,
-            LastTool,
-            Reason,
-            Basis,
-        ];
-        let filter = Filter {
-            client: None,
-            ..filter.clone()
-        };
-        let exposed = SessionSearch {
-            open: code.and_then(Code::reason).map(|_| false),
-            only_rated: true,
-            tool: search.tool.clone(),
-            ..SessionSearch::default()
-        };
-        let affected = self.machines(&filter, search, &keys)?;
-        let kind = |group: &SessionGroup| {
-            let is_inferred = group.basis == Some(coroner_lifecycle::Basis::Inferred);
+    /// Of two that are as affected, the one with more sessions.
+    fn most_affected_host(&self, filter: &Filter, search: &SessionSearch) -> Result<Option<Text>> {
+        let hosts = self.count_sessions(filter, search, &[Column::Client])?.into_iter();
+        let all = self.by_labels(filter)?;
+        let first = hosts.min_by_key(|host| {
+            let size = sessions_where(&all, |group| group.client == host.client);
             (
-                group.telemetry.map(|level| level.code()),
-                group.has_sizes,
-                group.has_host_pid,
-                is_inferred,
-            )
-        };
-        Ok(Population {
-            all: self.machines(&filter, &exposed, &keys)?,
-            shown_by: affected.groups.iter().map(kind).collect(),
-            affected,
-            code,
-        })
-    }
-
-    fn certainty(&self, filter: &Filter, search: &SessionSearch) -> Result<Vec<Certainty>> {
-        let mut groups = self
-            .reader
-            .count_sessions(filter, search, &[Column::Basis, Column::Confidence])?;
-        groups.sort_by_key(|group| {
-            (
-                Reverse(group.sessions),
-                group.basis.map(Basis::code),
-                group.confidence.map(Confidence::code),
+                Reverse((host.sessions, size)),
+                host.client.is_none(),
+                host.client.clone(),
             )
         });
-        let certainty = |group: SessionGroup| Certainty {
-            basis: group.basis,
-            confidence: group.confidence,
-            sessions: group.sessions,
-        };
-        Ok(groups.into_iter().map(certainty).collect())
+        Ok(first.and_then(|host| host.client))
     }
 
     fn limits_behind(&self, filter: &Filter, reason: Option<Reason>) -> Result<Vec<HostLimit>> {

@@ -2,6 +2,7 @@
 
 mod broken_tools;
 mod detail;
+mod population;
 mod state;
 mod title;
 
@@ -10,7 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use broken_tools::BrokenTool;
 use coroner_lifecycle::{Basis, Cause, Confidence, Id, Owner, Reason, SignedDuration, Text};
-pub use detail::{Affected, Certainty, FirstVersion, ProblemDetail, Subject};
+pub use detail::{Certainty, ProblemDetail, Subject};
+pub use population::{Affected, FirstVersion};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -232,6 +234,31 @@ impl Snapshot {
         self.problems_among(filter, &SessionSearch::default())
     }
 
+    /// Only each one's sessions, and some `totals` of those.
+    pub fn problem_totals(&self, filter: &Filter, totals: &[Column]) -> Result<BTreeMap<Id, SessionGroup>> {
+        self.each_problem(filter, totals, |mut whole| whole.swap_remove(0))
+    }
+
+    /// The `first_found_at` of each problem of the filter's service.
+    pub fn first_found(&self, filter: &Filter) -> Result<BTreeMap<Id, Option<Timestamp>>> {
+        self.each_problem(&filter.whole_service(), &state::COLUMNS, |past| {
+            state::first_found_at(&past)
+        })
+    }
+
+    fn each_problem<T>(
+        &self,
+        filter: &Filter,
+        columns: &[Column],
+        figure: impl Fn(Vec<SessionGroup>) -> T,
+    ) -> Result<BTreeMap<Id, T>> {
+        let broken = self.broken_tools(&filter.whole_service())?;
+        let problems = self.by_problem(filter, &SessionSearch::default(), &broken, columns)?;
+        let by_id =
+            |((service, key), groups): ((Text, Text), _)| Some((ProblemKey::parse(&key)?.id(&service), figure(groups)));
+        Ok(problems.into_iter().filter_map(by_id).collect())
+    }
+
     pub fn problems_among(&self, filter: &Filter, search: &SessionSearch) -> Result<Vec<Problem>> {
         use Column::*;
         let service = filter.whole_service();
@@ -315,8 +342,7 @@ impl Snapshot {
         columns: &[Column],
     ) -> Result<ByProblem> {
         let mut groups =
-            self.reader
-                .count_sessions(filter, search, &[&[Column::Service, Column::Problem], columns].concat())?;
+            self.count_sessions(filter, search, &[&[Column::Service, Column::Problem], columns].concat())?;
         for tool in broken {
             groups.extend(self.sessions_with(tool, filter, search, columns)?);
         }

@@ -15,9 +15,14 @@ pub const COLUMNS: [Column; 6] = [
 ];
 
 /// `past` has all of the problem's sessions, by [`COLUMNS`].
+pub fn first_found_at(past: &[SessionGroup]) -> Option<Timestamp> {
+    let firm = past.iter().filter(|part| is_firm(part));
+    firm.map(|part| Timestamp(part.first_decided_at)).min()
+}
+
 pub fn apply(problem: &mut Problem, history: Vec<Decision>, past: &[SessionGroup], ranks: &Ranks) {
     let firm = || past.iter().filter(|part| is_firm(part));
-    problem.first_found_at = firm().map(|part| Timestamp(part.first_decided_at)).min();
+    problem.first_found_at = first_found_at(past);
     problem.last_found_at = firm().map(|part| Timestamp(part.last_decided_at)).max();
     if let Some((state, decision)) = history
         .iter()

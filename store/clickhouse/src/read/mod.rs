@@ -24,7 +24,11 @@ impl Queries {
     }
 }
 
-impl Reader for Queries {}
+impl Reader for Queries {
+    fn fork(&self) -> Option<Box<dyn Reader>> {
+        Some(Box::new(Self::new(self.store.clone(), self.collector)))
+    }
+}
 
 impl MessageQueries for Queries {
     fn messages(&self) -> Result<Vec<Posted>> {

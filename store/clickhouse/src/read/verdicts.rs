@@ -1,9 +1,11 @@
 //! Finds stored verdicts, and the facts that they were made from.
 
-use coroner_lifecycle::{Facts, RULES_VERSION};
+use coroner_lifecycle::{Facts, Gaps, RULES_VERSION};
 use coroner_model::Result;
 use coroner_model::row::{Cell, Kind};
-use coroner_model::store::{Duty, Entries, Entry, JudgeProgress, Position, Runs, Sharing, VerdictQueries, Windows};
+use coroner_model::store::{
+    Duty, Entries, Entry, JudgeProgress, Position, SessionItem, Sharing, VerdictQueries, Windows,
+};
 
 use super::Queries;
 use crate::condition::{VERDICTS, few};
@@ -25,18 +27,18 @@ impl VerdictQueries for Queries {
         Ok(JudgeProgress { last_export, ..own })
     }
 
-    fn judge_of(&self, service: &str) -> Result<(JudgeProgress, Runs)> {
+    fn judge_of(&self, service: &str) -> Result<(JudgeProgress, Gaps)> {
         let holder = self.store.get(Topic::Claim, json(&Duty::Judging(service.into())))?;
         let position = self
             .store
             .position(holder.unwrap_or(self.collector))?
             .unwrap_or_default();
-        Ok((position.progress, position.runs))
+        Ok((position.progress, position.gaps()))
     }
 
     fn entries(&self, which: Entries) -> Result<Vec<Entry>> {
         match which {
-            Entries::OfSession(id) => {
+            Entries::OfSession(SessionItem { id, .. }) => {
                 let own = few(&format!("session = {}", id.0));
                 self.store.select(&[], &format!("{VERDICTS} AND {own}"))
             }

@@ -13,7 +13,7 @@ use coroner_model::{Filter, Result};
 use crate::condition::{Condition, DIED};
 use crate::lease::{IDS, Lease, id_list, text};
 use crate::rollups::{COUNTS, DURATIONS, Rollup, SIZES, counted_among, counted_calls};
-use crate::session_counts::SESSIONS;
+use crate::session_tables::SESSIONS;
 
 const SHARES: [f64; 3] = [0.5, 0.95, 0.99];
 
@@ -37,9 +37,17 @@ impl CallQueries for Lease {
     fn calls_by_position(&self, filter: &Filter, latest: usize) -> Result<Vec<CallsAtPosition>> {
         let condition = Condition::on_sessions(filter);
         let chosen = format!("{condition} AND session = id AND reason IS NOT NULL AND calls > 0");
+        // Rows are stored oldest first, which is the worst order for finding the latest. So their hour is found first.
+        let hour = COUNTS.period.0;
+        let sql = format!(
+            "SELECT coalesce(max(hour), 0) * {hour} FROM (
+                 SELECT first_call_at // {hour} AS hour FROM verdicts WHERE {chosen}
+                 GROUP BY 1 QUALIFY sum(count(*)) OVER (ORDER BY hour DESC) >= {latest})"
+        );
+        let earliest: i64 = self.value(&sql, condition.params())?;
         let sql = format!(
             "SELECT coalesce(min(first_call_at), 0)
-             FROM (FROM verdicts WHERE {chosen} ORDER BY first_call_at DESC LIMIT {latest})"
+             FROM (FROM verdicts WHERE {chosen} AND first_call_at >= {earliest} ORDER BY first_call_at DESC LIMIT {latest})"
         );
         let since: i64 = self.value(&sql, condition.params())?;
         let calls = counted_calls(
@@ -221,9 +229,10 @@ impl Lease {
             .chain(later)
             .filter(|(_, (from, to))| from < to)
         {
-            let calls = counted_among(&format!(
-                "batch > {after} AND batch <= {judged} AND began_at >= {from} AND began_at < {to}"
-            ));
+            let calls = counted_among(
+                &format!("batch > {after} AND batch <= {judged} AND began_at >= {from} AND began_at < {to}"),
+                to,
+            );
             rows += &format!(" UNION ALL BY NAME {}", rollup.rows_of(&calls, 1));
         }
         Ok(format!("({rows})"))

@@ -5,12 +5,11 @@ use coroner_model::Result;
 use coroner_model::row::{Cell, Row};
 use coroner_model::store::{Column, EARLY_CALLS, SessionGroup};
 
+use crate::arrow::each_pair;
 use crate::condition::{Condition, HOST_PROCESS};
-use crate::lease::{Lease, sql_type};
-use crate::session_counts::{LABELS, SESSIONS, SINGLE_SESSIONS};
+use crate::lease::{Lease, failed, sql_type};
+use crate::session_tables::{COUNTS, LABELS, PROBLEMS, singly};
 
-/// With more labels than this, it is quicker to group by `group_key` and look them up afterwards.
-const FEW_LABELS: usize = 3;
 const END: &str = "coalesce(ended_at, last_seen_at)";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,13 +39,10 @@ fn describe(column: Column, all: &[Column]) -> (Role, String) {
         IsOpen => (Label, "reason IS NULL".into()),
 
         GroupKey => (CountedKey, group_key(all)),
-        Calls | Healthy | Abrupt | LastBand => (CountedKey, same()),
+        Calls | Healthy | Abrupt | LastBand | LastTool => (CountedKey, same()),
         IsEarly => (CountedKey, format!("calls BETWEEN 1 AND {EARLY_CALLS}")),
-        LastTool => (SessionKey, same()),
+        Problem | ProblemConfidence | ProblemTool => (SessionKey, same()),
         HostProcess => (SessionKey, HOST_PROCESS.into()),
-        Problem => (SessionKey, r"regexp_extract(line, '^[^\t]*\t[^\t]*\t[^\t]*')".into()),
-        ProblemConfidence => (SessionKey, "split_part(line, chr(9), 4)".into()),
-        ProblemTool => (SessionKey, "nullif(split_part(line, chr(9), 5), '')".into()),
         AgeS => {
             let seconds = format!("greatest(({END} - started_at) / 1e6, 0.1)");
             let digits = format!("1 - floor(log10({seconds}))::INTEGER");
@@ -69,7 +65,10 @@ fn describe(column: Column, all: &[Column]) -> (Role, String) {
         LastSeenAt => (Extreme, "max(last_seen_at)".into()),
         FirstEndedAt => (Extreme, format!("min({END})")),
         LastEndedAt => (Extreme, format!("max({END})")),
-        LatestSession => (SessionTotal, format!("arg_max(id, ({END}, id))")),
+        LatestSession => (
+            SessionTotal,
+            format!("max((greatest({END}, 0)::HUGEINT << 64) + id) & {}", u64::MAX),
+        ),
     }
 }
 
@@ -98,6 +97,18 @@ fn in_two_steps<'a>(columns: impl Iterator<Item = &'a mut (String, Role, String)
     parts
 }
 
+/// Distinct values are counted twice as fast under one hash as under the texts. It changes the keys to go with it.
+fn by_hash(columns: &mut [(String, Role, String)]) -> String {
+    let mut keys = String::new();
+    for (_, role, sql) in columns {
+        if matches!(role, Role::Label | Role::CountedKey | Role::SessionKey) {
+            keys += &format!(", {sql}");
+            *sql = format!("any_value({sql})");
+        }
+    }
+    format!("hash(true{keys})")
+}
+
 impl Lease {
     pub(super) fn count(&self, condition: &Condition, columns: &[Column]) -> Result<Vec<SessionGroup>> {
         let described = |column: &Column| {
@@ -109,27 +120,30 @@ impl Lease {
         let with = |role| wanted.iter().filter(|(_, own, _)| *own == role).count();
         let is_counted =
             condition.is_on_counts && with(Role::SessionKey) + with(Role::Extreme) + with(Role::SessionTotal) == 0;
-        let looks_up_labels = !is_counted && with(Role::SessionTotal) == 0 && with(Role::Label) > FEW_LABELS;
-        let mut source = format!(
-            "{} WHERE {condition}",
-            if is_counted { "session_counts" } else { SINGLE_SESSIONS }
-        );
-        if columns.contains(&Column::Problem) {
-            source += " AND problems IS NOT NULL";
-            // Splitting the text costs more than the rest, so where it can be that is done once for each group.
-            if wanted.iter().all(|(_, role, _)| *role != Role::SessionTotal) {
-                let parts = in_two_steps(wanted.iter_mut().filter(|(field, ..)| !field.starts_with("problem")));
-                source = format!("(SELECT {parts} problems FROM {source} GROUP BY ALL)");
-            }
-            source = format!("(SELECT *, unnest(string_split(problems, chr(10))) AS line FROM {source})");
-        } else if looks_up_labels {
+        let sessions = singly(if columns.contains(&Column::Problem) {
+            PROBLEMS
+        } else {
+            condition.sessions
+        });
+        let mut grouping = "ALL".to_owned();
+        let source = if is_counted {
+            format!("{COUNTS} WHERE {condition}")
+        } else if with(Role::SessionTotal) > 0 {
+            grouping = by_hash(&mut wanted);
+            format!("{sessions} WHERE {condition}")
+        } else if with(Role::Label) == 0 && condition.on_labels.is_empty() {
+            format!("{sessions} WHERE {condition}")
+        } else {
+            // It is quicker to group by `group_key`, and to look the labels up afterwards.
             let parts = in_two_steps(wanted.iter_mut().filter(|(_, role, _)| *role != Role::Label));
-            source = format!(
-                "(SELECT {parts} group_key FROM {source} GROUP BY ALL)
+            format!(
+                "(SELECT {parts} group_key FROM {sessions} WHERE {} GROUP BY ALL)
                  JOIN (SELECT group_key, {LABELS}, any_value(calls) AS calls, any_value(last_band) AS last_band
-                       FROM session_counts GROUP BY 1) USING (group_key)"
-            );
-        }
+                       FROM {COUNTS} GROUP BY 1) USING (group_key) WHERE true{}",
+                condition.on_rows(),
+                condition.on_labels
+            )
+        };
         let places: Vec<usize> = columns.iter().map(|column| column.place()).chain([0]).collect();
         let typed = |((.., sql), place): (&(_, _, String), &usize)| {
             format!("({sql})::{}", sql_type(SessionGroup::COLUMNS[*place].1))
@@ -138,7 +152,7 @@ impl Lease {
         let sessions = &wanted[columns.len()].2;
         let mut groups = Vec::new();
         self.each_row(
-            &format!("SELECT {list} FROM {source} GROUP BY ALL HAVING {sessions} > 0"),
+            &format!("SELECT {list} FROM {source} GROUP BY {grouping} HAVING {sessions} > 0"),
             condition.params(),
             |row| {
                 let mut cells = [Cell::Flag(None); SessionGroup::COLUMNS.len()];
@@ -153,14 +167,14 @@ impl Lease {
         &self,
         condition: &Condition,
         columns: &[Column],
-        visit: &mut dyn FnMut(Id, Id),
+        visit: impl FnMut(Id, Id),
     ) -> Result<()> {
         let sql = format!(
-            "SELECT coalesce(machine, if(shared, customer, NULL), id), {} FROM {SESSIONS} WHERE {condition}",
-            group_key(columns)
+            "SELECT coalesce(machine, if(shared, customer, NULL), id), {} FROM {} WHERE {}",
+            group_key(columns),
+            condition.sessions,
+            condition.on_rows()
         );
-        self.each_row(&sql, condition.params(), |row| {
-            visit(row[0].as_id().unwrap_or_default(), row[1].as_id().unwrap_or_default())
-        })
+        each_pair(&self.connection, &sql, condition.params(), visit).map_err(failed)
     }
 }

@@ -4,13 +4,13 @@ use coroner_lifecycle::fleet::{OUTAGE_REACH, Onset};
 use coroner_lifecycle::{Bytes, Id, Text, Time};
 use coroner_model::row::Row;
 use coroner_model::store::{Column, Delays, LastReply, MeasuredEnding, SessionGroup, SessionItem, SessionQueries};
-use coroner_model::{Filter, Result, SessionSearch};
+use coroner_model::{Filter, Outcome, Result, SessionSearch};
 use duckdb::params;
+use foldhash::HashMap;
 
-use crate::condition::{Condition, DIED, RATED, UNEXPLAINED};
+use crate::condition::Condition;
 use crate::lease::{Lease, select, text};
-
-use crate::session_counts::SESSIONS;
+use crate::session_tables::{ENDED, MEASURED, SESSIONS};
 
 const LATEST_SESSIONS: usize = 10_000;
 
@@ -35,15 +35,16 @@ impl SessionQueries for Lease {
             _ if search.prefers_evidence => {
                 let merit = "basis = 'inferred', confidence <> 'high', started_at DESC, id";
                 let sql = format!(
-                    "SELECT id FROM {SESSIONS} WHERE {condition}
+                    "SELECT id FROM {} WHERE {condition}
                      ORDER BY row_number() OVER (PARTITION BY machine ORDER BY {merit}), {merit} LIMIT {}",
-                    search.limit
+                    condition.sessions, search.limit
                 );
                 let ids = Some(self.rows(&sql, condition.params(), |row| Ok(Id(row.get(0)?)))?);
                 self.sessions(
                     &Filter::default(),
                     &SessionSearch {
                         ids,
+                        problem: search.problem.clone(),
                         limit: search.limit,
                         ..SessionSearch::default()
                     },
@@ -55,15 +56,37 @@ impl SessionQueries for Lease {
     }
 
     fn count_machines(&self, filter: &Filter) -> Result<[u64; 3]> {
-        let condition = Condition::on_sessions(filter);
-        let sql = format!(
-            "SELECT count(machine), count(machine) FILTER (worst = 2), count(machine) FILTER (worst > 0)
-             FROM (SELECT machine, max(if({DIED}, 2, ({UNEXPLAINED})::UTINYINT)) AS worst
-                   FROM {SESSIONS} WHERE {condition} AND reason IS NOT NULL AND {RATED} GROUP BY 1)"
-        );
-        self.row(&sql, condition.params(), |row| {
-            Ok([row.get(0)?, row.get(1)?, row.get(2)?])
-        })
+        use Column::*;
+        // Grouping by machine takes DuckDB three times as long.
+        let columns = [GroupKey, HasMachine, Reason, Confidence, Death];
+        let rated = SessionSearch {
+            outcome: Some(Outcome::Rated),
+            ..SessionSearch::default()
+        };
+        let mut groups = self.count_sessions(&filter.without_period(), &rated, &columns)?;
+        groups.retain(|group| group.has_machine);
+        let harm = |group: &SessionGroup| u64::from(group.died()) << 1 | u64::from(group.is_unexplained());
+        let harms: HashMap<_, _> = groups.iter().map(|group| (group.group_key, harm(group))).collect();
+        // Machines are hashes, so their first bits divide them into parts that are counted within the processor's cache.
+        let room = groups.iter().map(|group| group.sessions as usize).sum::<usize>() / 30;
+        let mut parts = Vec::from_iter((0..32).map(|_| Vec::with_capacity(room)));
+        self.each_with_key(&Condition::on_search(filter, &rated), &columns, |machine, key| {
+            if let Some(harm) = harms.get(&key) {
+                parts[(machine.0 >> 59) as usize].push(machine.0 << 2 | harm);
+            }
+        })?;
+        let mut counts = [0; 3];
+        let mut machines = HashMap::<u64, u64>::default();
+        for part in parts {
+            part.iter()
+                .for_each(|session| *machines.entry(session >> 2).or_default() |= session & 3);
+            for (_, harms) in machines.drain() {
+                counts[0] += 1;
+                counts[1] += harms >> 1;
+                counts[2] += u64::from(harms > 0);
+            }
+        }
+        Ok(counts)
     }
 
     fn measured_endings(
@@ -83,7 +106,7 @@ impl SessionQueries for Lease {
         });
         let source = format!(
             "(WITH measured AS NOT MATERIALIZED (
-                  SELECT * REPLACE ({delay} AS restart_delay, if(shared, coalesce(customer, id), machine) AS machine) FROM {SESSIONS} WHERE {condition}
+                  SELECT * REPLACE ({delay} AS restart_delay, if(shared, coalesce(customer, id), machine) AS machine) FROM {MEASURED} WHERE {condition}
                   AND coalesce(idle, age, stall, {delay}, call_wait, startup_wait, grace, fatal_frame::BIGINT, stream_cut) IS NOT NULL),
               hosts AS (SELECT client AS host, {cut_off} AS cut_off FROM measured GROUP BY 1)
               SELECT measured.*, cut_off IS NOT NULL AS is_cut_off FROM measured JOIN hosts ON client IS NOT DISTINCT FROM host
@@ -126,12 +149,11 @@ impl SessionQueries for Lease {
     }
 
     fn last_replies(&self, service: &str, up_to: Id, sizes: &[u64]) -> Result<(Vec<LastReply>, Vec<u64>)> {
-        let survivors =
-            format!("{SESSIONS} WHERE service = ? AND reason IS NOT NULL AND NOT death AND last_reply IS NOT NULL");
+        let survivors = format!("{ENDED} WHERE service = ? AND NOT death AND last_reply IS NOT NULL");
         let sample = self.select(&format!("{survivors} AND id <= ?"), params![service, up_to.0])?;
         let counts: Vec<_> = sizes
             .iter()
-            .map(|size| format!("count(*) FILTER (last_reply >= {size})"))
+            .map(|size| format!("coalesce(count_if(last_reply >= {size}), 0)::UBIGINT"))
             .collect();
         let sql = format!("SELECT {} FROM {survivors}", counts.join(", "));
         Ok((
@@ -153,7 +175,8 @@ impl Lease {
             self.items(&condition, limit)
         };
         let sql = format!(
-            "SELECT started_at FROM {SESSIONS} WHERE {condition} ORDER BY 1 DESC LIMIT 1 OFFSET {LATEST_SESSIONS}"
+            "SELECT started_at FROM {} WHERE {condition} ORDER BY 1 DESC LIMIT 1 OFFSET {LATEST_SESSIONS}",
+            condition.sessions
         );
         let earliest = self.rows(&sql, condition.params(), |row| row.get(0))?.pop();
         earliest
@@ -166,7 +189,8 @@ impl Lease {
     fn items(&self, condition: &Condition, limit: usize) -> Result<Vec<SessionItem>> {
         let source = format!(
             "(SELECT *, last_reply AS last_reply_bytes, if(reason IS NULL, 'open', 'ended') AS state
-              FROM {SESSIONS} WHERE {condition} ORDER BY started_at DESC, id DESC LIMIT {limit})"
+              FROM {} WHERE {condition} ORDER BY started_at DESC, id DESC LIMIT {limit})",
+            condition.sessions
         );
         self.select(&source, condition.params())
     }

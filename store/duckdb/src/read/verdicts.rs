@@ -1,25 +1,39 @@
 //! Finds stored verdicts, and the facts that they were made from.
 
-use coroner_lifecycle::{Facts, Time};
-use coroner_model::store::{Entries, Entry, JudgeProgress, Runs, Transaction, VerdictQueries, Windows};
+use std::sync::Arc;
+
+use coroner_lifecycle::{Facts, Gaps, Time};
+use coroner_model::store::{Entries, Entry, JudgeProgress, Reader, Transaction, VerdictQueries, Windows};
 use coroner_model::{Result, StoreError};
 use duckdb::params;
 
 use crate::condition::Condition;
 use crate::lease::{Lease, id_list, select};
 
+impl Reader for Lease {
+    fn fork(&self) -> Option<Box<dyn Reader>> {
+        let other = Self::new(Arc::clone(&self.instance), self.schema.clone()).ok()?;
+        other.run("BEGIN TRANSACTION READ ONLY").ok()?;
+        (other.progress().ok()? == self.progress().ok()?).then(|| Box::new(other) as _)
+    }
+}
+
 impl VerdictQueries for Lease {
     fn progress(&self) -> Result<JudgeProgress> {
         self.select("progress", [])?.pop().ok_or(StoreError::Unavailable)
     }
 
-    fn judge_of(&self, _: &str) -> Result<(JudgeProgress, Runs)> {
-        Ok((self.progress()?, self.runs()?))
+    fn judge_of(&self, _: &str) -> Result<(JudgeProgress, Gaps)> {
+        Ok((self.progress()?, self.gaps()?))
     }
 
     fn entries(&self, which: Entries) -> Result<Vec<Entry>> {
         match which {
-            Entries::OfSession(id) => self.select("verdicts WHERE session = ?", [id.0]),
+            // A session's times cover those of all its parts.
+            Entries::OfSession(item) => self.select(
+                "verdicts WHERE session = ? AND last_seen_at >= ? AND started_at <= ?",
+                params![item.id.0, item.started_at.0.0, item.last_seen_at.0.0],
+            ),
             Entries::Within(windows) => self.within(windows),
         }
     }

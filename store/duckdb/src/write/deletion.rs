@@ -106,7 +106,11 @@ impl Deletion for DuckDb {
                 lease.execute(&format!("DELETE FROM import_batches WHERE import IN {IDS}"), [&ids])?;
                 lease.execute(&format!("DELETE FROM imports WHERE id IN {IDS}"), [&ids])?;
             }
-            DeleteScope::Oldest(_) | DeleteScope::Machine(_) | DeleteScope::Customer(..) => {}
+            DeleteScope::Machine(machines) => {
+                let sql = format!("DELETE FROM machine_aliases WHERE machine IN {IDS}");
+                lease.execute(&sql, [id_list(machines.iter().copied())])?;
+            }
+            DeleteScope::Oldest(_) | DeleteScope::Customer(..) => {}
         }
         Ok(0)
     }

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use coroner_lifecycle::{Id, RULES_VERSION, SignedDuration, Time};
+use coroner_lifecycle::{Gaps, Id, RULES_VERSION, SignedDuration, Time};
 use coroner_model::row::{Cell, Row};
 use coroner_model::store::{
-    Belongings, ObservationRow, OriginRow, Publication, Publishing, Runs, SkippedInHour, StoredRows, Transaction,
-    Unpublished, VerdictRow,
+    Belongings, ObservationRow, OriginRow, Publication, Publishing, SkippedInHour, StoredRows, Transaction,
+    Unpublished, VerdictRow, WINDOW_MARGIN,
 };
 use coroner_model::{Clock, Result, lock};
 use duckdb::params;
@@ -16,10 +16,8 @@ use crate::arrow::Columns;
 use crate::condition::Condition;
 use crate::database::DuckDb;
 use crate::lease::{IDS, Lease, MAIN, id_list};
-use crate::{outbox, rollups, session_counts};
+use crate::{outbox, rollups, session_tables};
 
-/// A stream stays while a recent one in its place began this soon after it, or it would soon be fetched back.
-const MARGIN: SignedDuration = SignedDuration::days(1);
 const HOUR: i64 = SignedDuration::minutes(60).0;
 
 /// The time, so that marks go on rising after all have been removed.
@@ -185,7 +183,7 @@ impl Unpublished for Lease {
                  SELECT stream FROM unpublished UNION ALL SELECT stream FROM observations WHERE batch > (SELECT batch FROM publication))
              GROUP BY 1 HAVING NOT bool_or(is_recent OR coalesce(last_seen_at >= least(a.since, b.since), false))
              ORDER BY min(first_batch) LIMIT {most}",
-            MARGIN.0
+            WINDOW_MARGIN.0
         );
         self.rows(&sql, [before.0], |row| Ok(Id(row.get(0)?)))
     }
@@ -195,16 +193,19 @@ impl Unpublished for Lease {
         own.and(&format!("stream IN {IDS}"), Some(id_list(streams.iter().copied())));
         let sql = format!("SELECT coalesce(max(last_seen_at), 0) FROM verdicts WHERE {own}");
         let last_seen_at = Time(self.value(&sql, own.params())?);
-        session_counts::add(self, &own, -1)?;
-        self.execute(&format!("DELETE FROM verdicts WHERE {own}"), own.params())?;
+        session_tables::delete(self, &own)?;
         let records = self.execute(&format!("DELETE FROM observations WHERE {own}"), own.params())?;
         Ok((records, last_seen_at))
     }
 
-    fn add_earlier_runs(&self, runs: &Runs) -> Result<()> {
-        for (started_at, alive_at) in runs.0.iter().rev() {
-            let sql = "INSERT INTO runs SELECT $1, $2 WHERE $1 < (SELECT min(started_at) FROM runs)";
-            self.execute(sql, params![started_at.0, alive_at.0])?;
+    fn inherit_gaps(&self, service: &str, gaps: &[(Time, Time)]) -> Result<()> {
+        let service = Gaps::key(service).0;
+        self.execute("DELETE FROM inherited_gaps WHERE service = ?", [service])?;
+        for (from, to) in gaps {
+            self.execute(
+                "INSERT INTO inherited_gaps VALUES (?, ?, ?)",
+                params![service, from.0, to.0],
+            )?;
         }
         Ok(())
     }

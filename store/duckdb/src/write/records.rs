@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use coroner_lifecycle::{Id, SignedDuration, Time};
 use coroner_model::records::{ClockOffset, StoredRow};
 use coroner_model::row::Cell;
-use coroner_model::store::{Decision, ImportRecord, Names, Records, State};
+use coroner_model::store::{Decision, ImportRecord, Names, Records, Rows, State};
 use coroner_model::{Result, lock};
 use duckdb::params;
 
@@ -35,15 +35,12 @@ impl Records for DuckDb {
         self.lease()?.value("SELECT batch FROM flushed", [])
     }
 
-    fn append<'a>(&self, through: i64, rows: &mut dyn Iterator<Item = Result<(i64, StoredRow<'a>)>>) -> Result<()> {
+    fn append<'a>(&self, through: i64, rows: Rows<'_, 'a>) -> Result<()> {
         let mut remembered = lock(&self.appended);
         // After a failure it would name rows that were not written.
         let mut appended = std::mem::take(&mut *remembered);
         let mut tables = Tables::default();
-        for row in rows {
-            let (batch, row) = row?;
-            tables.add(batch, &row, &mut appended);
-        }
+        rows(&mut |batch, row| tables.add(batch, row, &mut appended))?;
         let lease = self.transaction()?;
         tables.append_to(&lease, &mut appended)?;
         lease.run(&format!("UPDATE flushed SET batch = {through}; COMMIT"))?;

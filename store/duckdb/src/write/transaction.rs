@@ -2,18 +2,16 @@
 
 use std::ops::RangeInclusive;
 
-use coroner_lifecycle::{Id, Observation, SignedDuration, Time};
+use coroner_lifecycle::{Gaps, Id, InheritedGaps, Observation, SignedDuration, Time};
 use coroner_model::Result;
 use coroner_model::records::{Loader, Streams};
 use coroner_model::row::Cell;
-use coroner_model::store::{
-    DEFERRED, DeleteScope, Entry, FleetUse, Runs, ToJudge, Transaction, Unpublished, VerdictRow,
-};
+use coroner_model::store::{DEFERRED, DeleteScope, Entry, FleetUse, ToJudge, Transaction, Unpublished, VerdictRow};
 use duckdb::{params, params_from_iter};
 
 use crate::condition::{Condition, FLEET_USE};
 use crate::lease::{IDS, Lease, id_list};
-use crate::{rollups, session_counts};
+use crate::{rollups, session_tables};
 
 /// An origin's row is written with its first observation, so the search begins near there and seldom covers the history.
 const LOOK_BACKS: [SignedDuration; 4] = [
@@ -174,15 +172,14 @@ impl Transaction for Lease {
     fn replace_verdicts(&self, outdated: &[Entry], rows: &[VerdictRow], relabelled: &[(Id, i64)]) -> Result<()> {
         rollups::recount(self, relabelled, || {
             if let Some(condition) = Condition::exactly(outdated) {
-                session_counts::add(self, &condition, -1)?;
-                self.execute(&format!("DELETE FROM verdicts WHERE {condition}"), condition.params())?;
+                session_tables::delete(self, &condition)?;
             }
             self.append_rows(&self.schema, "verdicts", rows.iter())?;
             let entries: Vec<_> = rows.iter().map(VerdictRow::entry).collect();
             self.mark(&Vec::from_iter(
                 entries.iter().chain(outdated).map(|entry| entry.stream),
             ))?;
-            Condition::exactly(&entries).map_or(Ok(()), |condition| session_counts::add(self, &condition, 1))
+            Condition::exactly(&entries).map_or(Ok(()), |condition| session_tables::add(self, rows, &condition))
         })
     }
 
@@ -221,10 +218,18 @@ impl Transaction for Lease {
         rollups::advance(self)
     }
 
-    fn runs(&self) -> Result<Runs> {
+    fn runs(&self) -> Result<Vec<(Time, Time)>> {
         let sql = "SELECT started_at, alive_at FROM runs ORDER BY 1";
         self.rows(sql, [], |row| Ok((Time(row.get(0)?), Time(row.get(1)?))))
-            .map(Runs)
+    }
+
+    fn gaps(&self) -> Result<Gaps> {
+        let mut inherited = InheritedGaps::new();
+        let sql = "SELECT service, began_at, ended_at FROM inherited_gaps ORDER BY ended_at";
+        for (service, from, to) in self.rows(sql, [], |row| row.try_into())? {
+            inherited.entry(Id(service)).or_default().push((Time(from), Time(to)));
+        }
+        Ok(Gaps::between(&self.runs()?, inherited))
     }
 
     fn begin_run(&self, now: Time) -> Result<()> {

@@ -8,7 +8,7 @@ use duckdb::params;
 
 use crate::database::{DuckDb, Schemas};
 use crate::lease::{Lease, MAIN, sql_type};
-use crate::{rollups, session_counts};
+use crate::{rollups, session_tables};
 
 impl Verdicts for DuckDb {
     fn stored_silence(&self) -> Result<Option<SignedDuration>> {
@@ -31,9 +31,6 @@ impl Verdicts for DuckDb {
             create(self.lease_on(MAIN.into())?, &written, silence)?;
         }
         others.retain(|schema| *schema != written);
-        for schema in &others {
-            add_missing_columns(&self.lease_on(schema.clone())?)?;
-        }
         let is_whole = |schema: &String| self.lease_on(schema.clone()).is_ok_and(|lease| can_be_shown(&lease));
         let kept = others
             .iter()
@@ -41,6 +38,11 @@ impl Verdicts for DuckDb {
         for schema in others.iter().filter(|schema| Some(*schema) != kept) {
             self.lease_on(MAIN.into())?
                 .run(&format!("BEGIN; {}; COMMIT", drop_set(schema)))?;
+        }
+        for schema in kept.into_iter().chain([&written]) {
+            let lease = self.lease_on(schema.clone())?;
+            add_missing_columns(&lease)?;
+            session_tables::prepare(&lease)?;
         }
         *lock(&self.schemas) = Schemas {
             shown: kept.unwrap_or(&written).clone(),
@@ -82,7 +84,7 @@ fn add_missing_columns(lease: &Lease) -> Result<()> {
     let present: Vec<String> = lease.rows(sql, [&lease.schema], |row| row.get(0))?;
     let mut missing = VerdictRow::COLUMNS
         .iter()
-        .filter(|(name, _)| !present.is_empty() && !present.iter().any(|own| own == name));
+        .filter(|(name, _)| !present.iter().any(|own| own == name));
     missing
         .try_for_each(|(name, kind)| lease.run(&format!("ALTER TABLE verdicts ADD COLUMN {name} {}", sql_type(*kind))))
 }
@@ -92,7 +94,7 @@ fn can_be_shown(lease: &Lease) -> bool {
     lease
         .run(&format!(
             "SELECT {} FROM session_counts WHERE false",
-            session_counts::LABELS
+            session_tables::LABELS
         ))
         .is_ok()
         && rollups::ALL
@@ -127,7 +129,6 @@ fn create(lease: Lease, schema: &str, silence: SignedDuration) -> Result<()> {
     let sql = "INSERT INTO progress (rules_version, silence, batch, last_export, judged_at, is_whole) VALUES (?, ?, 0, 0, 0, false)";
     lease.execute(sql, params![RULES_VERSION, silence.0])?;
     rollups::create(&lease)?;
-    session_counts::create(&lease)?;
     lease.run("COMMIT")
 }
 
@@ -136,7 +137,8 @@ fn drop_set(schema: &str) -> String {
     let tables = rollups::ALL
         .map(|rollup| rollup.table)
         .into_iter()
-        .chain(["verdicts", "session_counts", "progress"]);
+        .chain(session_tables::ALL)
+        .chain(["verdicts", "progress"]);
     match schema {
         MAIN => tables
             .map(|table| format!("DROP TABLE IF EXISTS coroner.main.{table}"))
