@@ -216,6 +216,16 @@ impl JudgeState {
         self.aggregators.stored(transaction, streams.iter().copied())
     }
 
+    /// From their stored facts.
+    pub fn judge_again(&mut self, transaction: Box<dyn Transaction>, streams: &[Id], now: Time) -> Result<()> {
+        let change = Change {
+            seeds: self.stored(&*transaction, streams)?,
+            ..Change::default()
+        };
+        self.settle(&*transaction, change, now)?;
+        self.conclude(transaction, false, now)
+    }
+
     /// From the observations that are stored now. `seeds` are the streams' rows.
     pub fn judge_afresh(
         &mut self,

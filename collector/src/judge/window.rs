@@ -9,7 +9,7 @@ use coroner_model::{Result, lock};
 use foldhash::HashSet;
 
 use super::pass::JudgeState;
-use super::{Judge, attempt};
+use super::{Judge, MOST_AT_ONCE, attempt};
 
 const MOST_EVICTED: usize = 50_000;
 
@@ -40,7 +40,16 @@ impl Judge {
             transaction.inherit_gaps(service, gaps)?;
             state.gaps = transaction.gaps()?;
             Ok(())
-        })
+        })?;
+        // The service's records that led to the takeover were judged without these gaps, and are not published yet.
+        let unpublished = self.pipeline.store.begin()?.marked(i64::MAX, u32::MAX as usize)?;
+        for streams in unpublished.chunks(MOST_AT_ONCE) {
+            attempt(&self.state, |state| {
+                state.judge_again(self.pipeline.store.begin()?, streams, self.pipeline.clock.now())
+            })?;
+        }
+        self.pipeline.backlog.owe_work();
+        Ok(())
     }
 
     /// It returns once the verdicts that used another profile have been judged again.

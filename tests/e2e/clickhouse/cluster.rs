@@ -247,12 +247,15 @@ fn the_time_until_a_running_collector_takes_a_service_over_is_not_its_silence() 
     evidence(&second, "own");
 
     let before_the_takeover = present();
-    second.send(&[process("takes-over", "c").calls(0.0, 1)]);
+    // It is judged before the collector knows of the gap.
+    second.send(&[process("takes-over", "c").calls(last_seen, 1)]);
     second.get("status");
     let second = clickhouse.collector_in(second.stop(Signal::SIGKILL), &silence);
     second.send(&[process("unheard", "d").calls(last_seen, 1)]);
-    assert!(evidence(&second, "unheard").contains("The collector was down"));
-    assert!(present() > before_the_takeover + 14.0, "it ended too soon");
+    for name in ["takes-over", "unheard"] {
+        assert!(evidence(&second, name).contains("The collector was down"));
+        assert!(present() > before_the_takeover + 14.0, "{name} ended too soon");
+    }
     assert!(!evidence(&second, "own").contains("The collector was down"));
 }
 
