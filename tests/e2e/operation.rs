@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-fn bytes_under(path: &std::path::Path) -> u64 {
+pub fn bytes_under(path: &std::path::Path) -> u64 {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
         Err(_) => path.metadata().map_or(0, |file| file.len()),

@@ -12,6 +12,8 @@ use super::{Pipeline, StorageFault};
 /// As shares of the cap that are in use: where only light senders are let in, and where none is.
 const TIGHT: f64 = 0.74;
 const FULL: f64 = 0.82;
+/// What judging a record may add, in bytes. It is most where each is a session of its own.
+const VERDICT: u64 = 500;
 /// What is left free by default, unless that is more than a part in `DISK_PARTS` of the disk.
 const DEFAULT_FLOOR: u64 = 512 << 20;
 const DISK_PARTS: u64 = 20;
@@ -69,12 +71,14 @@ impl Pipeline {
 
     pub fn room(&self) -> Room {
         let (free, floor) = self.disk(self.store.folder());
-        let share = self.cap.map_or(0.0, |cap| self.used() as f64 / cap as f64);
+        let share = |bytes: u64| self.cap.map_or(0.0, |cap| bytes as f64 / cap as f64);
+        let used = self.used();
+        let once_judged = used + VERDICT * self.backlog.state().pressure();
         if free < floor {
             Room::None(StorageFault::DiskFull)
-        } else if share >= FULL {
+        } else if share(used) >= FULL {
             Room::None(StorageFault::AtTheCap)
-        } else if share >= TIGHT || free - floor < floor.min(DEFAULT_FLOOR) {
+        } else if share(once_judged) >= TIGHT || free - floor < floor.min(DEFAULT_FLOOR) {
             Room::Tight
         } else {
             Room::Enough

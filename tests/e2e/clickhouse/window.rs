@@ -1,9 +1,12 @@
 //! A folder that keeps only a recent part.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use serde_json::json;
 
 use super::*;
 use crate::cases::{pile_up, unknown_policy};
+use crate::operation::bytes_under;
 
 #[test]
 fn what_has_left_the_folder_is_fetched_back_for_a_late_record_a_rebuild_and_a_replacement() {
@@ -62,4 +65,39 @@ fn what_has_left_the_folder_is_fetched_back_for_a_late_record_a_rebuild_and_a_re
     });
     send([&alone, &replacement], &[goes_on.quit(lately + 90.0)]);
     assert_eq!(replacement.sessions("q=paused")[0]["calls"], 3);
+}
+
+#[test]
+fn while_clickhouse_is_down_the_cap_holds_with_the_verdicts_of_all_that_was_taken() {
+    let mut clickhouse = ClickHouse::own();
+    let collector = clickhouse.collector(&[("CORONER_RETENTION__MAX_SIZE", "32MiB")]);
+    collector.get("status");
+    clickhouse.kill();
+    // A session of one call has the largest verdict for its size.
+    let names = (0..2000).map(|own| format!("BATCH-{own}"));
+    let sessions = names.map(|name| process(&name, &name).calls(0.0, 1).traces()["resourceSpans"][0].take());
+    let template = json!({"resourceSpans": Vec::from_iter(sessions)}).to_string();
+    let batch = |index: u64| template.replace("BATCH", &index.to_string());
+    let is_judged = || collector.fetch("/metrics").text().contains("coroner_pending 1\n");
+    let next = AtomicU64::new(0);
+    let is_taken = |_: &u32| {
+        let body = batch(next.fetch_add(1, Ordering::Relaxed));
+        collector.post("/v1/traces", &[JSON], body).status == 200
+    };
+    let mut taken = 0;
+    loop {
+        // So many senders outrun the judge.
+        let more: usize = std::thread::scope(|scope| {
+            let senders = [(); 8].map(|()| scope.spawn(|| (0..50).take_while(is_taken).count()));
+            senders.into_iter().map(|sender| sender.join().unwrap()).sum()
+        });
+        taken += more;
+        eventually("the verdicts", || is_judged().then_some(()));
+        let size = bytes_under(&collector.data());
+        assert!(size <= 32 << 20, "{size} bytes after {taken} batches");
+        if more == 0 {
+            break;
+        }
+    }
+    assert!(taken > 5, "{taken} batches");
 }
