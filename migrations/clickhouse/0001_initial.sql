@@ -183,13 +183,14 @@ CREATE TABLE IF NOT EXISTS changed_hours {cluster} (
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- Streams whose observations changed here and not at the collector that judges them.
+-- `is_cut` is in the key, so that a hand-over in the middle of a deletion cannot take the place of its note.
 CREATE TABLE IF NOT EXISTS unjudged {cluster} (
     service  LowCardinality(String),
     stream   UInt64,
     is_done  Bool,
     is_cut   Bool,   -- it has lost observations
     revision UInt64 DEFAULT toUnixTimestamp64Micro(now64(6))
-) ENGINE = {replicated}ReplacingMergeTree(revision) ORDER BY (service, stream)
+) ENGINE = {replicated}ReplacingMergeTree(revision) ORDER BY (service, stream, is_cut)
 TTL toDateTime(intDiv(revision, 1000000)) + INTERVAL 1 DAY DELETE WHERE is_done
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
 

@@ -116,6 +116,26 @@ fn a_deletion_does_not_depend_on_a_collector_that_has_just_died_and_an_undone_im
 }
 
 #[test]
+fn a_hand_over_in_the_middle_of_a_deletion_leaves_no_verdict_behind() {
+    let clickhouse = ClickHouse::any();
+    let [asked, holder] = [(); 2].map(|()| clickhouse.collector(&[]));
+    holder.send(&["first", "second"].map(|name| process(name, name).calls(0.0, 2)));
+    holder.get("status");
+    holder.stop(Signal::SIGKILL);
+    // A deletion has got this far, and then a collector with an old copy of the stream hands it over.
+    let stream = "FROM verdicts WHERE instance_id = 'first'";
+    for sql in [
+        format!("INSERT INTO unjudged (service, stream, is_cut) SELECT service, stream, true {stream}"),
+        format!("DELETE FROM observations WHERE stream IN (SELECT stream {stream})"),
+        format!("INSERT INTO unjudged (service, stream) SELECT service, stream {stream}"),
+    ] {
+        clickhouse.run(&sql);
+    }
+    succeeds(asked.cli("delete").args(["--machine", "second", "--yes"]));
+    assert_eq!(asked.get("status")["sessions"], 0);
+}
+
+#[test]
 fn a_deleted_machine_takes_its_earlier_hash_along_and_a_mistyped_one_takes_nothing() {
     let clickhouse = ClickHouse::any();
     let folder = folder_of_schema(2);
