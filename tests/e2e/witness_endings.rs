@@ -185,7 +185,7 @@ fn a_port_that_another_copy_holds_says_both() {
 #[test]
 fn a_hosts_idle_limit_and_grace_are_measured_from_real_stops() {
     let coroner = Coroner::start();
-    let _host = Host::run(&mut coroner.scenario("stop_idle_servers stay"));
+    let _host = Host::run(&mut coroner.scenario("stop_idle_servers chat codex stubborn"));
     coroner.ended(8);
     assert!(coroner.get("summary")["reasons"]["idle_timeout"].as_u64() >= Some(5));
     let limits: Vec<_> = coroner
@@ -194,4 +194,15 @@ fn a_hosts_idle_limit_and_grace_are_measured_from_real_stops() {
         .map(|limit| json!([limit["kind"], limit["value"].as_f64().unwrap().round()]))
         .collect();
     assert_eq!(json!(limits), json!([["idle_timeout_s", 4.0], ["kill_grace_s", 2.0]]));
+}
+
+#[test]
+fn an_agent_that_always_pauses_for_a_few_seconds_before_it_closes_has_no_idle_limit() {
+    let coroner = Coroner::start();
+    let _hosts = ["typescript", "opencode"].map(|ladder| {
+        let mut scenario = coroner.scenario(&format!("stop_idle_servers stay {ladder}"));
+        Host::run(scenario.env("CLIENT", format!("agent-{ladder}")))
+    });
+    assert!(coroner.ended(16).iter().all(|session| session["death"] == false));
+    assert!(coroner.items("host-limits").is_empty());
 }

@@ -304,13 +304,13 @@ def call_first(tool, *quirks):
     Server(*quirks).begin(tool).process.wait()
 
 
-def stop_idle_servers():
+def stop_idle_servers(ladder, *quirks):
     def use(machine):
-        server = Server(command=witnessed([*RAW_SERVER, "stubborn"], machine=f"machine-{machine}")).ready().call("ok")
+        server = Server(command=witnessed([*RAW_SERVER, *quirks], machine=f"machine-{machine}")).ready().call("ok")
         sleep(machine)
         server.call("ok")
         sleep(4)
-        server.stop("codex")
+        server.stop(ladder)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(use, range(8)))

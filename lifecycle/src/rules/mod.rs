@@ -94,7 +94,7 @@ macro_rules! rules {
 use rules;
 
 /// Stored verdicts are rebuilt when this differs. Raise it with any change to a verdict, or to how facts are stored.
-pub const RULES_VERSION: u32 = 5;
+pub const RULES_VERSION: u32 = 6;
 
 /// No rule relates two sessions that are further apart than this.
 pub const REACH: SignedDuration = SignedDuration::minutes(60);

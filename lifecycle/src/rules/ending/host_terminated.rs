@@ -68,7 +68,8 @@ fn harm(stopped: &Stopped, measures: &mut Measures) -> Option<(&'static str, Str
         return None;
     }
     let at_the_limit = session.limits(LimitKind::Age).find(|limit| limit.covers(stopped.age()));
-    if let Some(limit) = at_the_limit.filter(|_| !served_one_request(facts, stop.at)) {
+    let was_done = served_one_request(facts, stop.at) || !stopped.may_be_a_limit(stopped.age());
+    if let Some(limit) = at_the_limit.filter(|_| !was_done) {
         let sentence = format!(
             "This host stopped {} sessions at an age of {} to {} s.",
             limit.sessions, limit.low, limit.high

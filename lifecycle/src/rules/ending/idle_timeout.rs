@@ -21,9 +21,9 @@ fn on_stop(stopped: &Stopped, measures: &mut Measures) -> Option<Ending> {
     if stopped.host_lived_on != Some(true) || was_not_idle || stopped.just_woke().is_some() {
         return None;
     }
-    let idle = stopped.idle();
-    measures.idle = Some(idle);
-    measures.age = Some(stopped.age());
+    [measures.idle, measures.age] =
+        [stopped.idle(), stopped.age()].map(|duration| stopped.may_be_a_limit(duration).then_some(duration));
+    let idle = measures.idle?;
     let limit = session.limits(LimitKind::Idle).find(|limit| limit.covers(idle))?;
     let cluster = format!(
         "This host stopped {} sessions after {} to {} s of idleness.",

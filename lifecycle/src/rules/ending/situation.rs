@@ -12,6 +12,7 @@ const RESTART_WINDOW: SignedDuration = SignedDuration::minutes(10);
 pub(super) const OVERLAP: SignedDuration = SignedDuration::secs(5);
 /// A bridge that starts a process for each request stops it this soon after the reply.
 const PER_REQUEST: SignedDuration = SignedDuration::millis(1500);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::secs(25);
 
 /// A stop this soon after a cancellation follows from it. The C# SDK waits 5 s before its kill.
 pub(super) const JUST_CANCELLED: SignedDuration = SignedDuration::secs(8);
@@ -48,6 +49,11 @@ impl Stopped<'_> {
             confidence
         };
         Ending::new(reason, Basis::Observed, confidence, self.stop.at)
+    }
+
+    /// An agent that pauses for a moment before it closes a server does so as evenly as a timer would.
+    pub fn may_be_a_limit(&self, duration: SignedDuration) -> bool {
+        duration >= LONGEST_PAUSE || self.session.habits().keeps_servers
     }
 
     /// This and `idle` leave out sleep.

@@ -174,7 +174,7 @@ fn the_stored_form_of_facts_changes_only_with_the_rules_version() {
     let stored = postcard::to_stdvec(&judging().sessions(&[built])[0].0).unwrap();
     assert_eq!(
         (RULES_VERSION, Id::of(&[&stored]).to_string().as_str()),
-        (5, "124978ea0d94f2f5"),
+        (6, "124978ea0d94f2f5"),
         "raise the version, and record both"
     );
 }
