@@ -95,8 +95,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         .and_then(GateOutcome::from_code)
         .ok_or_else(|| anyhow!("the server's answer has no outcome"))?;
     let checks = result["checks"].as_array().into_iter().flatten();
+    let sampling =
+        coroner_reports::words::sampling(&serde_json::from_value(result["sampled"].clone()).unwrap_or_default());
     let why = checks
         .filter_map(|check| check["why"].as_str())
+        .chain(sampling.as_deref())
         .collect::<Vec<_>>()
         .join("\n");
     let (word, code) = match outcome {

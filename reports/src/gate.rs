@@ -1,5 +1,7 @@
 //! The release gate: whether the chosen sessions are good enough to ship more widely.
 
+use std::collections::BTreeMap;
+
 use coroner_lifecycle::stats::{Gate, GateOutcome, error_rate_outcome};
 use coroner_lifecycle::{FindingCode, Owner, Text};
 use coroner_model::analysis::Snapshot;
@@ -27,6 +29,9 @@ pub struct GateResult {
     pub outcome: GateOutcome,
     /// The worst come first.
     pub checks: Vec<GateCheck>,
+    /// As in the status.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sampled: BTreeMap<String, f64>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -74,6 +79,7 @@ impl Thresholds {
                 .into_iter()
                 .map(|(outcome, why)| GateCheck { outcome, why })
                 .collect(),
+            sampled: data.sampled(filter),
         })
     }
 

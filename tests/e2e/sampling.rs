@@ -28,6 +28,9 @@ fn a_machine_that_is_left_out_asks_once_and_then_runs_no_witness() {
         );
     }
 
+    let gate = coroner.cli("check").args(["--max-death-rate", "2%"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&gate.stdout).contains("of the machines of notes"));
+
     // This collector wants every machine, and is not asked before the day is over.
     let coroner = Coroner::start_in(coroner.stop(Signal::SIGTERM), &[]);
     Host::run(&mut coroner.scenario("call_often leave 1"));
@@ -43,6 +46,24 @@ fn a_machine_that_is_left_out_asks_once_and_then_runs_no_witness() {
         json!([coroner.ended(1)[0]["calls"], coroner.get("status")["sessions"]]),
         json!([2, 1])
     );
+}
+
+#[test]
+fn machines_that_are_named_apart_are_ranked_apart() {
+    let coroner = with_share("0.5");
+    let is_left_out = |index: usize| {
+        let name = format!("container-{index}");
+        let state = coroner.folder.path().join(&name);
+        let mut scenario = coroner.scenario("call_often leave 1");
+        scenario.env("OTEL_RESOURCE_ATTRIBUTES", format!("host.id={name}"));
+        Host::run(scenario.env("XDG_STATE_HOME", &state));
+        eventually("the answer", || {
+            let is_stored = !coroner.sessions(&format!("q={name}")).is_empty();
+            (is_stored || holds(&state, "reports nothing for a day")).then_some(!is_stored)
+        })
+    };
+    let first = is_left_out(0);
+    assert!((1..10).any(|index| is_left_out(index) != first));
 }
 
 #[test]

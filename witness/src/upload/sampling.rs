@@ -30,7 +30,11 @@ pub fn is_left_out(options: &Options) -> bool {
 
 /// The same for all of a machine's sessions. A remote server's process is never left out.
 pub(super) fn rank(launch: &Launch) -> Option<f64> {
-    let machine = super::support_code().unwrap_or(launch.instance_id.as_str().into());
+    let resource = super::resource::describe(launch);
+    let machine = resource
+        .get("host.id")
+        .and_then(|id| id.as_str())
+        .unwrap_or(&launch.instance_id);
     let rank = Id::of(&[b"rank", machine.as_bytes()]).0 % RANKS;
     (!launch.options.serves_http).then_some(rank as f64 / RANKS as f64)
 }
