@@ -288,6 +288,6 @@ fn conflict(cluster: &Cluster, service: &Text) -> String {
     let holder = claim.and_then(|(holder, _)| cluster.members.get(holder));
     let location = holder.map_or("", |(member, _)| &member.location);
     format!(
-        "Another collector judges the service {service:?}, so this one refuses it. Send all of it to the one at {location:?}."
+        "Another collector judges the service {service:?}, so this one refuses it. Unless that one is gone and its lease runs out, send all of it to the one at {location:?}."
     )
 }

@@ -22,6 +22,8 @@ use crate::formats::{self, Block, sql_type};
 const PATIENCE: Duration = Duration::from_secs(120);
 /// A deletion or an export may take this long before it answers.
 pub const LONG_WORK: Duration = Duration::from_secs(6 * 3600);
+/// For a small query, which shows whether ClickHouse is there.
+const BRIEF: Duration = Duration::from_secs(10);
 /// ClickHouse closes an idle connection after as little as 3 s.
 const IDLE_CONNECTION: Duration = Duration::from_secs(2);
 const LONGEST_ERROR: usize = 300;
@@ -70,18 +72,20 @@ pub struct Settings {
 #[derive(Clone)]
 pub struct ClickHouse {
     client: Client,
+    url: String,
     patience: Duration,
     has_hung_up: Arc<watch::Sender<bool>>,
     pub(crate) database: String,
     pub(crate) cluster: Option<String>,
 }
 
-fn failed(error: &dyn Error) -> StoreError {
+fn failed(error: &dyn Error, url: &str) -> StoreError {
     let cause = std::iter::successors(Some(error), |error| (*error).source()).last();
     let text = cause.unwrap_or(error).to_string();
     let first_line = text.lines().next().unwrap_or_default();
     let words = first_line.trim_start_matches("bad response: ").trim_end_matches('.');
-    StoreError::History(words.chars().take(LONGEST_ERROR).collect())
+    let words: String = words.chars().take(LONGEST_ERROR).collect();
+    StoreError::History(format!("{words} (at {url})"))
 }
 
 fn connector(
@@ -134,7 +138,7 @@ impl ClickHouse {
             .pool_idle_timeout(IDLE_CONNECTION)
             .build(connector);
         let mut client = Client::with_http_client(pool)
-            .with_url(settings.url)
+            .with_url(&settings.url)
             .with_database(&settings.database);
         client = settings.user.into_iter().fold(client, Client::with_user);
         client = settings.password.into_iter().fold(client, Client::with_password);
@@ -143,6 +147,7 @@ impl ClickHouse {
         }
         Ok(Self {
             client,
+            url: settings.url,
             patience: PATIENCE,
             has_hung_up: Arc::default(),
             database: settings.database,
@@ -155,6 +160,10 @@ impl ClickHouse {
             patience,
             ..self.clone()
         }
+    }
+
+    pub(crate) fn briefly(&self) -> Self {
+        self.waiting(BRIEF)
     }
 
     /// For when the database may not exist.
@@ -176,12 +185,23 @@ impl ClickHouse {
             tokio::select! {
                 biased;
                 _ = has_hung_up.wait_for(|has| *has) => Err(StoreError::Unavailable),
-                outcome = work() => outcome.map_err(|error| failed(&error)),
+                outcome = work() => outcome.map_err(|error| failed(&error, &self.url)),
                 () = tokio::time::sleep(self.patience) => {
                     Err(StoreError::History(format!("it has not answered in {} s", self.patience.as_secs())))
                 }
             }
         })
+    }
+
+    /// Tells a server that hangs from a slow query. Only reads give up on it, since a write might still land later.
+    async fn hang(&self) -> clickhouse::error::Error {
+        loop {
+            tokio::time::sleep(BRIEF / 2).await;
+            let probe = self.client.query_raw("SELECT 1").execute();
+            if tokio::time::timeout(BRIEF, probe).await.is_err() {
+                return clickhouse::error::Error::Custom("it has stopped answering".into());
+            }
+        }
     }
 
     pub(crate) fn run(&self, sql: &str) -> Result<()> {
@@ -202,7 +222,13 @@ impl ClickHouse {
 
     pub(crate) fn each_part(&self, sql: &str, format: &str, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut reply = self.wait(async || self.client.query_raw(sql).fetch_bytes(format))?;
-        while let Some(part) = self.wait(async || reply.next().await)? {
+        let mut next = async || {
+            tokio::select! {
+                part = reply.next() => part,
+                error = self.hang() => Err(error),
+            }
+        };
+        while let Some(part) = self.wait(&mut next)? {
             visit(&part)?;
         }
         Ok(())

@@ -1,7 +1,5 @@
 //! The small things that collectors share, as JSON under a topic and a key. The last write counts.
 
-use std::time::Duration;
-
 use coroner_lifecycle::SignedDuration;
 use coroner_model::row::{Cell, Kind, row};
 use coroner_model::{Result, StoreError};
@@ -11,9 +9,6 @@ use serde::de::DeserializeOwned;
 use crate::connection::ClickHouse;
 use crate::formats::Block;
 use crate::literal::{list, text};
-
-/// These queries are small, and show whether ClickHouse is there.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Their names are stored.
 #[derive(Clone, Copy, Debug)]
@@ -84,10 +79,6 @@ impl Stored {
 }
 
 impl ClickHouse {
-    pub(crate) fn briefly(&self) -> Self {
-        self.waiting(PATIENCE)
-    }
-
     /// All or none.
     pub(crate) fn change(&self, changes: &[Change]) -> Result<()> {
         let mut block = Block::new(&[&[("kind", Kind::Text), ("key", Kind::Text), ("value", Kind::Text)]]);

@@ -170,7 +170,7 @@ fn one_collector_judges_a_service_and_sends_each_message_and_all_share_the_decis
     let holder = first.folder.path().join("data").display().to_string();
     assert!(!refusal.text().contains(&holder), "any stranger may read a refusal");
     let complaint = &format!(
-        "Another collector judges the service \"notes\", so this one refuses it. Send all of it to the one at \"{holder} on "
+        "Another collector judges the service \"notes\", so this one refuses it. Unless that one is gone and its lease runs out, send all of it to the one at \"{holder} on "
     );
     assert!(
         second.log().contains(complaint)
@@ -280,5 +280,13 @@ fn an_outage_shows_on_open_pages_and_in_the_metrics_and_each_page_comes_back_by_
 
     // One that hangs still accepts connections.
     kill(Pid::from_raw(clickhouse.pid() as i32), Signal::SIGSTOP).unwrap();
-    assert!(collector.fetch("/metrics").text().contains("coroner_readable 0\n"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert!(collector.fetch("/metrics").text().contains("coroner_readable 0\n")));
+        let reply = collector.fetch("/api/v1/summary");
+        assert!(
+            reply.status == 503 && !reply.text().contains("120 s"),
+            "{}",
+            reply.text()
+        );
+    });
 }

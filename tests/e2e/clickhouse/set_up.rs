@@ -60,6 +60,7 @@ fn credentials_and_tls_come_from_the_configuration_and_a_fault_in_them_is_named(
     let url = |url| [("CORONER_CLICKHOUSE__URL", url)];
     for (variables, cause) in [
         (&[user, password, ("SECRET", PASSWORD)][..], "certificate"),
+        (&[user, password, ("SECRET", PASSWORD)], &clickhouse.url),
         (
             &[trusted, user, password, ("SECRET", "mistaken")],
             "Authentication failed",
