@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use coroner_lifecycle::{Id, Text, Time};
+use coroner_lifecycle::{Id, SignedDuration, Text, Time};
 use coroner_model::store::{Cluster, DeleteScope, Erased, OwedDeletion};
 use coroner_model::{Result, StoreError, lock};
 
@@ -38,7 +38,8 @@ impl Publisher {
         let services = self
             .membership
             .services(|holder, _| is_import || holder == self.author.collector);
-        self.erase_within(&mut turn, scope, &services).map(drop)
+        self.erase_within(&mut turn, scope, &services, SignedDuration::ZERO)
+            .map(drop)
     }
 
     fn erase_published(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text], until: Time) -> Result<()> {
@@ -51,19 +52,41 @@ impl Publisher {
     }
 
     /// The history goes first, or what is left in the folder would fetch the rest back. Gives what the folder had.
-    fn erase_within(&self, turn: &mut Turn, scope: &DeleteScope, services: &[Text]) -> Result<u64> {
-        self.erase_published(turn, scope, services, self.pipeline.clock.now())?;
+    /// What has arrived since the request, which is of some `age`, stays.
+    fn erase_within(
+        &self,
+        turn: &mut Turn,
+        scope: &DeleteScope,
+        services: &[Text],
+        age: SignedDuration,
+    ) -> Result<u64> {
         self.pipeline.flush()?;
-        self.judge.erase(&match scope {
+        let newest = Time(self.pipeline.backlog.state().committed);
+        let now = self.pipeline.clock.now();
+        // After the clock was set back, there is no telling what came later.
+        let until = if newest > now + SignedDuration::secs(1) {
+            newest
+        } else {
+            now - age
+        };
+        self.erase_published(turn, scope, services, until)?;
+        let scope = match scope {
             DeleteScope::Customer(customer, _) => {
                 DeleteScope::Customer(*customer, self.pipeline.store.streams_of(*customer)?)
             }
             other => other.clone(),
-        })
+        };
+        self.judge.erase_through(&scope, until.0)
     }
 
-    fn carry_out(&self, turn: &mut Turn, deletion: &OwedDeletion, services: &[Text]) -> Result<()> {
-        if self.erase_within(turn, &deletion.scope, services)? > 0 || !deletion.matched_nothing {
+    fn carry_out(
+        &self,
+        turn: &mut Turn,
+        deletion: &OwedDeletion,
+        services: &[Text],
+        age: SignedDuration,
+    ) -> Result<()> {
+        if self.erase_within(turn, &deletion.scope, services, age)? > 0 || !deletion.matched_nothing {
             self.pipeline.remove_damaged_files(|_| true)?;
         }
         self.pipeline.compact()?;
@@ -77,11 +100,11 @@ impl Publisher {
             cluster
                 .deletions
                 .iter()
-                .find(|owed| owed.collector == self.author.collector)
+                .find(|(owed, _)| owed.collector == self.author.collector)
                 .cloned()
         };
-        while let Some(deletion) = self.membership.with_cluster(next) {
-            self.carry_out(turn, &deletion, &self.membership.own_services())?;
+        while let Some((deletion, age)) = self.membership.with_cluster(next) {
+            self.carry_out(turn, &deletion, &self.membership.own_services(), age)?;
         }
         Ok(())
     }
@@ -112,13 +135,13 @@ impl Publisher {
         let unattended = membership.services(|holder, member| {
             is_import || holder == me || !member.is_some_and(|member| membership.is_alive(member))
         });
-        self.carry_out(&mut turn, &owed_by(me), &unattended)?;
+        self.carry_out(&mut turn, &owed_by(me), &unattended, SignedDuration::ZERO)?;
         drop(turn);
 
         let is_awaited = |cluster: &Cluster| {
-            let owing = cluster.deletions.iter().filter(|owed| owed.id == id);
+            let owing = cluster.deletions.iter().filter(|(owed, _)| owed.id == id);
             owing
-                .filter_map(|owed| cluster.members.get(&owed.collector))
+                .filter_map(|(owed, _)| cluster.members.get(&owed.collector))
                 .any(|member| membership.is_alive(member))
         };
         let began = Instant::now();
@@ -129,14 +152,14 @@ impl Publisher {
             }
             pipeline.backlog.pause(Duration::from_millis(100));
         }
-        // One of them may have died meanwhile, or have just published a backlog.
-        if !is_alone && self.history.preview(scope, &[])?.records > 0 {
-            self.erase_published(
-                &mut lock(&self.turn),
-                scope,
-                &membership.services(|_, _| true),
-                asked_at,
-            )?;
+        // One of them may have died at any step, or have just published a backlog.
+        if !is_alone {
+            let mut services = membership.services(|_, _| true);
+            // Its claim may be gone by now.
+            if let DeleteScope::Service(name) = scope {
+                services.push(name.into());
+            }
+            self.erase_published(&mut lock(&self.turn), scope, &services, asked_at)?;
         }
         self.publish().map(drop)
     }

@@ -215,13 +215,16 @@ impl Membership {
             .claims
             .get(&duty)
             .is_some_and(|(_, age)| *age > self.interval().into());
+        // After a start, its old claim looks free to the others until it has said that it has use for it.
+        let own = view.cluster.members.get(&self.id);
+        let is_announced = own.is_some_and(|(member, _)| member.active.contains(&duty.id()));
         // A message would be wrong without what another has still to publish.
         let mut others = view.cluster.members.iter().filter(|(id, _)| **id != self.id);
         let has_all = others.all(|(_, member)| match self.is_alive(member) {
             true => !member.0.is_behind,
             false => member.0.has_stopped || self.has_heard_all(&view),
         });
-        self.holder_in(&view, &duty) == Holder::Me && is_settled && has_all
+        self.holder_in(&view, &duty) == Holder::Me && is_settled && is_announced && has_all
     }
 
     pub fn with_cluster<T>(&self, read: impl FnOnce(&Cluster) -> T) -> T {

@@ -53,17 +53,21 @@ impl Publisher {
             turn.may_have_outdated = !outdated.is_empty();
             again.extend(outdated);
         }
+        let cut = handed_over.iter().filter(|handed| handed.is_cut);
+        let cut = Vec::from_iter(cut.map(|handed| handed.stream));
         if !again.is_empty() {
+            self.judge.drop_copies(&cut, turn.publication.batch)?;
             self.recall(turn, &again, &HashSet::default())?;
             last_mark = self.judge.mark(&again)?;
             turn.changed
                 .extend(handed_over.iter().map(|handed| handed.service.clone()));
         }
-        let cut = handed_over
-            .iter()
-            .filter(|handed| handed.is_cut)
-            .map(|handed| handed.stream);
-        self.publish_verdicts(turn, last_mark, again.iter().copied().collect(), &cut.collect())?;
+        self.publish_verdicts(
+            turn,
+            last_mark,
+            again.iter().copied().collect(),
+            &cut.into_iter().collect(),
+        )?;
         history.took_over(&handed_over)?;
 
         let is_quiet = again.is_empty() && pipeline.backlog.unjudged() == 0;

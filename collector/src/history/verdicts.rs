@@ -151,7 +151,7 @@ impl Publisher {
         for some in streams.chunks(MOST_RECALLED) {
             let rows = self.history.observations(some)?;
             turn.recalled += rows.observations.len();
-            self.judge.restore(rows, only_read)?;
+            self.judge.restore(rows, turn.publication.batch, only_read)?;
         }
         Ok(())
     }

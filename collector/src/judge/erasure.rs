@@ -23,8 +23,13 @@ fn why(scope: &DeleteScope) -> &'static str {
 impl Judge {
     /// In steps, between which the judge has its turn. Returns how many observations it deleted.
     pub fn erase(&self, scope: &DeleteScope) -> Result<u64> {
+        self.erase_through(scope, i64::MAX)
+    }
+
+    /// Later batches stay.
+    pub fn erase_through(&self, scope: &DeleteScope, through: i64) -> Result<u64> {
         let mut deleted = 0;
-        let outcome = self.in_steps(scope, &mut deleted);
+        let outcome = self.in_steps(scope, through, &mut deleted);
         if deleted > 0 {
             self.pipeline.backlog.owe_work();
             tracing::warn!(records = deleted, "Records were deleted, since {}.", why(scope));
@@ -32,7 +37,7 @@ impl Judge {
         outcome.map(|()| deleted)
     }
 
-    fn in_steps(&self, scope: &DeleteScope, deleted: &mut u64) -> Result<()> {
+    fn in_steps(&self, scope: &DeleteScope, through: i64, deleted: &mut u64) -> Result<()> {
         let Pipeline {
             store, backlog, health, ..
         } = &*self.pipeline;
@@ -45,7 +50,7 @@ impl Judge {
             let (records, judged) = if is_rebuilding && !is_routine {
                 (0, i64::MIN)
             } else {
-                attempt(&self.state, |state| self.step(state, scope))?
+                attempt(&self.state, |state| self.step(state, scope, through))?
             };
             *deleted += records;
             if records == 0 && (judged >= newest || is_routine) {
@@ -66,15 +71,16 @@ impl Judge {
     }
 
     /// Only what has been judged is deleted, so that the count of pending records stays true.
-    fn step(&self, state: &mut JudgeState, scope: &DeleteScope) -> Result<(u64, i64)> {
+    fn step(&self, state: &mut JudgeState, scope: &DeleteScope, through: i64) -> Result<(u64, i64)> {
         let transaction = self.pipeline.store.begin()?;
         let judged = transaction.progress()?.batch;
-        let streams = transaction.streams_in(scope, MOST_AT_ONCE, CHUNK)?;
+        let through = through.min(judged);
+        let streams = transaction.streams_in(scope, through, MOST_AT_ONCE, CHUNK)?;
         if streams.is_empty() {
             return Ok((0, judged));
         }
         Ok((
-            state.delete(transaction, scope, streams, self.pipeline.clock.now())?,
+            state.delete(transaction, scope, through, streams, self.pipeline.clock.now())?,
             judged,
         ))
     }

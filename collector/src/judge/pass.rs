@@ -200,11 +200,12 @@ impl JudgeState {
         &mut self,
         transaction: Box<dyn Transaction>,
         scope: &DeleteScope,
+        through: i64,
         streams: Vec<Id>,
         now: Time,
     ) -> Result<u64> {
         let seeds = self.stored(&*transaction, &streams)?;
-        let deleted = transaction.delete(scope, &streams, &Vec::from_iter(first_batches(&seeds)))?;
+        let deleted = transaction.delete(scope, through, &streams, &Vec::from_iter(first_batches(&seeds)))?;
         self.judge_afresh(&*transaction, streams, seeds, now)?;
         // Readers tell by this that the verdicts have changed.
         transaction.set_progress(transaction.progress()?.batch, false, now)?;

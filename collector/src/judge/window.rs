@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use coroner_lifecycle::fleet::ServiceProfile;
-use coroner_lifecycle::{Id, Text, Time};
-use coroner_model::store::{Publication, StoredRows, Transaction};
+use coroner_lifecycle::{Id, SignedDuration, Text, Time};
+use coroner_model::store::{Cut, DeleteScope, Publication, StoredRows, Transaction};
 use coroner_model::{Result, lock};
 use foldhash::HashSet;
 
@@ -69,16 +69,37 @@ impl Judge {
         Ok(())
     }
 
+    /// Deletes its copy of what some streams have `published`, since the history has lost a part of that.
+    pub fn drop_copies(&self, streams: &[Id], published: i64) -> Result<()> {
+        attempt(&self.state, |state| {
+            let transaction = self.pipeline.store.begin()?;
+            let held = Vec::from_iter(
+                transaction
+                    .first_batches(streams)?
+                    .into_iter()
+                    .map(|(stream, _)| stream),
+            );
+            if held.is_empty() {
+                return Ok(());
+            }
+            let all = DeleteScope::ReceivedBefore(Cut {
+                at: Time(published + 1),
+                grace: SignedDuration::ZERO,
+            });
+            let now = self.pipeline.clock.now();
+            state.delete(transaction, &all, published, held, now).map(drop)
+        })
+    }
+
     /// Judges their streams afresh. Those that are `only_read` and new to the folder get no mark.
-    pub fn restore(&self, mut rows: StoredRows, only_read: &HashSet<Id>) -> Result<()> {
+    pub fn restore(&self, mut rows: StoredRows, published: i64, only_read: &HashSet<Id>) -> Result<()> {
         let streams: HashSet<Id> = rows.observations.iter().map(|row| row.stream).collect();
         attempt(&self.state, |state| {
             let transaction = self.pipeline.store.begin()?;
-            let judged = transaction.progress()?.batch;
-            // Another collector may have received them later than this one last received anything.
+            // Another collector may have received them later, and they must not be taken for new ones.
             rows.observations
                 .iter_mut()
-                .for_each(|row| row.batch = row.batch.min(judged));
+                .for_each(|row| row.batch = row.batch.min(published));
             transaction.restore(&rows)?;
             let streams = Vec::from_iter(streams);
             let seeds = state.stored(&*transaction, &streams)?;

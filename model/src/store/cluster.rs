@@ -74,7 +74,7 @@ pub struct Cluster {
     pub members: BTreeMap<Id, (Member, SignedDuration)>,
     /// The last claim counts.
     pub claims: BTreeMap<Duty, (Id, SignedDuration)>,
-    pub deletions: Vec<OwedDeletion>,
+    pub deletions: Vec<(OwedDeletion, SignedDuration)>,
 }
 
 /// Each collector must erase it from its own folder, now or when it is next started.

@@ -56,10 +56,10 @@ pub trait Transaction: Reader + Unpublished {
     fn gaps(&self) -> Result<coroner_lifecycle::Gaps>;
     fn begin_run(&self, now: Time) -> Result<()>;
     fn extend_run(&self, until: Time) -> Result<()>;
-    /// At most so many streams with judged records in the scope, which hold about so many of those.
-    fn streams_in(&self, scope: &DeleteScope, streams: usize, records: u64) -> Result<Vec<Id>>;
-    /// The judged records of those streams in the scope. `known` are the streams with their first batches.
-    fn delete(&self, scope: &DeleteScope, streams: &[Id], known: &[(Id, i64)]) -> Result<u64>;
+    /// At most so many streams with records in the scope up to a batch, which hold about so many of those.
+    fn streams_in(&self, scope: &DeleteScope, through: i64, streams: usize, records: u64) -> Result<Vec<Id>>;
+    /// Those records of those streams, which must have been judged. `known` are the streams with their first batches.
+    fn delete(&self, scope: &DeleteScope, through: i64, streams: &[Id], known: &[(Id, i64)]) -> Result<u64>;
     fn commit(self: Box<Self>) -> Result<()>;
 }
 

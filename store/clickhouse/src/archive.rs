@@ -106,6 +106,8 @@ impl Archive for ClickHouse {
         }
         self.insert("origins", block_of(&rows.origins))?;
         self.insert("observations", observations)?;
+        // Another collector's deletion may have taken them for unused in between.
+        self.insert("origins", block_of(&rows.origins))?;
         self.insert("changed_hours", changed)
     }
 

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clickhouse::Client;
 use coroner_model::row::{Cell, Kind, Row};
@@ -24,6 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub const LONG_WORK: Duration = Duration::from_secs(6 * 3600);
 /// For a small query, which shows whether ClickHouse is there.
 const BRIEF: Duration = Duration::from_secs(10);
+const CONNECTING: Duration = Duration::from_secs(5);
 /// ClickHouse closes an idle connection after as little as 3 s.
 const IDLE_CONNECTION: Duration = Duration::from_secs(2);
 const LONGEST_ERROR: usize = 300;
@@ -113,7 +114,7 @@ fn connector(
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(Duration::from_secs(30)));
-    tcp.set_connect_timeout(Some(Duration::from_secs(5)));
+    tcp.set_connect_timeout(Some(CONNECTING));
     Ok(builder.https_or_http().enable_http1().wrap_connector(tcp))
 }
 
@@ -198,7 +199,9 @@ impl ClickHouse {
         loop {
             tokio::time::sleep(BRIEF / 2).await;
             let probe = self.client.query_raw("SELECT 1").execute();
-            if tokio::time::timeout(BRIEF, probe).await.is_err() {
+            let began = Instant::now();
+            let is_answered = matches!(tokio::time::timeout(BRIEF, probe).await, Ok(Ok(())));
+            if !is_answered && began.elapsed() >= CONNECTING {
                 return clickhouse::error::Error::Custom("it has stopped answering".into());
             }
         }

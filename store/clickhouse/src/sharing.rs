@@ -97,7 +97,7 @@ impl Sharing for ClickHouse {
             } else if row.is_of(Topic::Claim) {
                 cluster.claims.insert(parse(&row.key)?, (parse(&row.value)?, row.age));
             } else {
-                cluster.deletions.push(parse(&row.value)?);
+                cluster.deletions.push((parse(&row.value)?, row.age));
             }
         }
         Ok(cluster)

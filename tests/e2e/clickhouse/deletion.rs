@@ -5,6 +5,15 @@ use serde_json::json;
 use super::*;
 use crate::store::folder_of_schema;
 
+/// Gives the status.
+fn delete_machine(collector: &Coroner, name: &str) -> u16 {
+    let credential = std::fs::read_to_string(collector.data().join("credential")).unwrap();
+    let request = agent()
+        .post(format!("{}/api/v1/delete?machine={name}", collector.ui))
+        .header("authorization", format!("Bearer {}", credential.trim()));
+    Reply::of(request.send_empty()).status
+}
+
 #[test]
 fn a_deletion_reaches_clickhouse_and_every_folder_and_so_does_retention() {
     let clickhouse = ClickHouse::any();
@@ -116,7 +125,7 @@ fn a_deletion_does_not_depend_on_a_collector_that_has_just_died_and_an_undone_im
 }
 
 #[test]
-fn a_hand_over_in_the_middle_of_a_deletion_leaves_no_verdict_behind() {
+fn a_kill_and_a_hand_over_in_the_middle_of_a_deletion_leave_no_verdict_behind() {
     let clickhouse = ClickHouse::any();
     let [asked, holder] = [(); 2].map(|()| clickhouse.collector(&[]));
     holder.send(&["first", "second"].map(|name| process(name, name).calls(0.0, 2)));
@@ -131,8 +140,58 @@ fn a_hand_over_in_the_middle_of_a_deletion_leaves_no_verdict_behind() {
     ] {
         clickhouse.run(&sql);
     }
-    succeeds(asked.cli("delete").args(["--machine", "second", "--yes"]));
-    assert_eq!(asked.get("status")["sessions"], 0);
+    assert_eq!(delete_machine(&asked, "first"), 404);
+    assert_eq!(asked.get("status")["sessions"], 1);
+}
+
+#[test]
+fn an_undone_import_does_not_come_back_from_the_collector_that_now_judges_its_service() {
+    let clickhouse = ClickHouse::any();
+    let importer = clickhouse.collector(&[]);
+    let table = "session_id,tool,timestamp,duration_ms\nchat,write,2026-03-01T10:00:00Z,5\n";
+    let imported = agent().post(format!("{}/api/v1/import?service=notes", importer.ui));
+    let import = Reply::of(imported.send(table)).json()["id"].take();
+    importer.get("status");
+    let folder = importer.stop(Signal::SIGTERM);
+    // With another silence, it fetches all of the service back.
+    let holder = clickhouse.collector(&[("CORONER_SERVER__SILENCE", "2h")]);
+    holder.send(&[process("a", "m").calls(0.0, 2)]);
+    assert_eq!(holder.get("summary")["calls"], 3);
+    assert_eq!(in_folder(&holder, "origins"), Some(2));
+
+    let importer = clickhouse.collector_in(folder, &[]);
+    succeeds(
+        importer
+            .cli("delete")
+            .args(["--import", import.as_str().unwrap(), "--yes"]),
+    );
+    let owed = "SELECT count() FROM unjudged FINAL WHERE NOT is_done";
+    eventually("the holder", || (clickhouse.rows(owed) == json!([[0]])).then_some(()));
+    assert_eq!(holder.get("summary")["calls"], 2);
+    assert_eq!(holder.sessions("").len(), 1);
+}
+
+#[test]
+fn a_deletion_that_a_stopped_collector_owes_spares_what_it_is_sent_later() {
+    let mut clickhouse = ClickHouse::own();
+    let [asked, holder] = [(); 2].map(|()| clickhouse.collector(&[]));
+    holder.send(&[process("earlier", "m").calls(0.0, 2)]);
+    holder.get("status");
+    let folder = holder.stop(Signal::SIGTERM);
+    succeeds(asked.cli("delete").args(["--service", "notes", "--yes"]));
+    clickhouse.kill();
+    let holder = clickhouse.collector_in(folder, &[]);
+    holder.send(&[process("later", "m").calls(9000.0, 2)]);
+    clickhouse.start();
+    eventually("ClickHouse", || {
+        (holder.fetch("/api/v1/status").status == 200).then_some(())
+    });
+    let sessions = holder.sessions("");
+    assert_eq!(
+        Vec::from_iter(sessions.iter().map(|own| &own["instance_id"])),
+        ["later"]
+    );
+    assert!(!holds(&holder.data(), "earlier"));
 }
 
 #[test]
@@ -149,11 +208,7 @@ fn a_deleted_machine_takes_its_earlier_hash_along_and_a_mistyped_one_takes_nothi
         [shared[0][0].as_u64(), in_folder(&collector, "machine_aliases")].map(Option::unwrap)
     };
     let before = aliases();
-    let credential = std::fs::read_to_string(collector.data().join("credential")).unwrap();
-    let mistyped = agent()
-        .post(format!("{}/api/v1/delete?machine=nobody", collector.ui))
-        .header("authorization", format!("Bearer {}", credential.trim()));
-    assert_eq!(Reply::of(mistyped.send_empty()).status, 404);
+    assert_eq!(delete_machine(&collector, "nobody"), 404);
     assert!(damaged.exists() && aliases() == before);
 
     succeeds(collector.cli("delete").args(["--machine", machine, "--yes"]));

@@ -25,13 +25,13 @@ pub(super) fn among(batches: &RangeInclusive<i64>) -> String {
     format!("batch BETWEEN {} AND {}", batches.start(), batches.end())
 }
 
-impl Lease {
-    fn judged_in(&self, scope: &DeleteScope) -> Result<Condition> {
-        let mut condition = Condition::on_scope(scope);
-        condition.and("batch <= ?", Some(self.value::<i64>("SELECT batch FROM progress", [])?));
-        Ok(condition)
-    }
+fn in_scope(scope: &DeleteScope, through: i64) -> Condition {
+    let mut condition = Condition::on_scope(scope);
+    condition.and("batch <= ?", Some(through));
+    condition
+}
 
+impl Lease {
     /// Gives the `columns` of some origins, the first of them the id. Each comes with the first batch that refers to it.
     pub(super) fn each_origin(
         &self,
@@ -242,16 +242,16 @@ impl Transaction for Lease {
         self.execute(sql, [until.0]).map(drop)
     }
 
-    fn streams_in(&self, scope: &DeleteScope, streams: usize, records: u64) -> Result<Vec<Id>> {
-        let condition = self.judged_in(scope)?;
+    fn streams_in(&self, scope: &DeleteScope, through: i64, streams: usize, records: u64) -> Result<Vec<Id>> {
+        let condition = in_scope(scope, through);
         let sql = format!(
             "SELECT DISTINCT stream FROM (SELECT stream FROM observations WHERE {condition} LIMIT {records}) LIMIT {streams}"
         );
         self.rows(&sql, condition.params(), |row| Ok(Id(row.get(0)?)))
     }
 
-    fn delete(&self, scope: &DeleteScope, streams: &[Id], known: &[(Id, i64)]) -> Result<u64> {
-        let mut condition = self.judged_in(scope)?;
+    fn delete(&self, scope: &DeleteScope, through: i64, streams: &[Id], known: &[(Id, i64)]) -> Result<u64> {
+        let mut condition = in_scope(scope, through);
         condition.and(&format!("stream IN {IDS}"), Some(id_list(streams.iter().copied())));
         rollups::recount(self, known, || {
             self.execute(
