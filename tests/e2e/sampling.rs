@@ -116,20 +116,7 @@ fn a_run_of_heartbeats_with_no_news_keeps_a_session_alive_and_is_stored_as_one()
         ]),
         json!(["alive", 1])
     );
-    let preview = Reply::of(
-        agent()
-            .post(format!("{}/api/v1/delete?service=notes&preview=true", coroner.ui))
-            .header(
-                "authorization",
-                format!(
-                    "Bearer {}",
-                    std::fs::read_to_string(coroner.data().join("credential"))
-                        .unwrap()
-                        .trim()
-                ),
-            )
-            .send_empty(),
-    );
+    let preview = coroner.request_deletion("service=notes&preview=true");
     assert_eq!(preview.json()["records"], 4);
     let rebuilt = Coroner::start_in(coroner.stop(Signal::SIGTERM), &["--silence", "31m"]);
     assert_eq!(rebuilt.sessions(""), before);

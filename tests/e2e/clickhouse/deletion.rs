@@ -5,15 +5,6 @@ use serde_json::json;
 use super::*;
 use crate::store::folder_of_schema;
 
-/// Gives the status.
-fn delete_machine(collector: &Coroner, name: &str) -> u16 {
-    let credential = std::fs::read_to_string(collector.data().join("credential")).unwrap();
-    let request = agent()
-        .post(format!("{}/api/v1/delete?machine={name}", collector.ui))
-        .header("authorization", format!("Bearer {}", credential.trim()));
-    Reply::of(request.send_empty()).status
-}
-
 #[test]
 fn a_deletion_reaches_clickhouse_and_every_folder_and_so_does_retention() {
     let clickhouse = ClickHouse::any();
@@ -140,7 +131,7 @@ fn a_kill_and_a_hand_over_in_the_middle_of_a_deletion_leave_no_verdict_behind() 
     ] {
         clickhouse.run(&sql);
     }
-    assert_eq!(delete_machine(&asked, "first"), 404);
+    assert_eq!(asked.request_deletion("machine=first").status, 404);
     assert_eq!(asked.get("status")["sessions"], 1);
 }
 
@@ -208,7 +199,7 @@ fn a_deleted_machine_takes_its_earlier_hash_along_and_a_mistyped_one_takes_nothi
         [shared[0][0].as_u64(), in_folder(&collector, "machine_aliases")].map(Option::unwrap)
     };
     let before = aliases();
-    assert_eq!(delete_machine(&collector, "nobody"), 404);
+    assert_eq!(collector.request_deletion("machine=nobody").status, 404);
     assert!(damaged.exists() && aliases() == before);
 
     succeeds(collector.cli("delete").args(["--machine", machine, "--yes"]));

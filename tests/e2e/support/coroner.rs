@@ -138,6 +138,15 @@ impl Coroner {
         self.folder.path().join("data")
     }
 
+    /// Through the API, with the folder's credential.
+    pub fn request_deletion(&self, query: &str) -> Reply {
+        let credential = std::fs::read_to_string(self.data().join("credential")).unwrap();
+        let request = agent()
+            .post(format!("{}/api/v1/delete?{query}", self.ui))
+            .header("authorization", format!("Bearer {}", credential.trim()));
+        Reply::of(request.send_empty())
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.id()
     }
